@@ -1,0 +1,5 @@
+"""`python -m slidewin`."""
+
+from slidewin.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Detections, protocols, resizing, errors, threads and vector types. Imports no other package."""

@@ -1,0 +1,25 @@
+"""Limits on the size of input. `docs/reference.md` lists them for users."""
+
+MAX_IMAGE_PIXELS = 500_000_000
+"""Pixels in an image that is decoded whole."""
+
+MAX_LEVEL_PIXELS = 4_000_000_000
+"""Pixels in the largest level of a pyramid, after enlarging and padding."""
+
+MAX_LEVELS = 10_000
+"""Levels in one pyramid."""
+
+MAX_WINDOW_SIDE = 4096
+"""Width or height of any window, and the largest stride or padding."""
+
+MAX_CASCADE_BYTES = 32 * 2**20
+"""Size of a cascade's XML. The largest stock file has 2.7 MB."""
+
+MAX_CASCADE_SIDE = 512
+"""Width or height of a cascade's window. The largest stock window has 80."""
+
+MAX_CASCADE_STAGES = 1000
+"""Stages in a cascade. The longest stock file has 47."""
+
+MAX_CASCADE_AREA = 250_000_000
+"""Pixels under all the rectangles of all of a cascade's nodes. The most in a stock file is under a million."""

@@ -1,0 +1,95 @@
+"""Brings arrays of any depth and layout to the 8-bit forms that models see."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidewin.core.errors import SlidewinError
+from slidewin.core.jit import frozen, inline, kernel
+from slidewin.core.vector import Pointer, pointer
+
+_DEPTHS = (8, 10, 12, 14, 16, 24, 32, 64)
+_OVERSHOOT = 1.25  # Filters push floats a little past their nominal range.
+_CHUNK = 1 << 20  # Values that are converted at a time, to bound the temporary arrays.
+
+
+def standardise(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """An `(h, w)` or `(h, w, bands)` array as `(h, w)` grey or `(h, w, 3)` RGB bytes. Alpha is ignored.
+
+    Integers are taken to have the fewest bits, of 8, 10, 12, 14, 16, 24 and 32, that hold the largest.
+    Floats are taken to run from 0 to 1 if they about do, and otherwise like integers. Values that go well
+    below zero are stretched from the lowest to the highest. NaN is black.
+    """
+    if array.dtype.kind not in "buif":
+        raise SlidewinError(f"the image holds {array.dtype} values; give integers or floats")
+    if array.ndim not in (2, 3) or (array.ndim == 3 and not 1 <= array.shape[2] <= 4) or array.size == 0:
+        raise SlidewinError(
+            f"the image has shape {array.shape}; give (height, width) or (height, width, 1 to 4 bands), not empty"
+        )
+    if array.ndim == 3:
+        array = array[..., :3] if array.shape[2] >= 3 else array[..., 0]
+    if array.dtype == np.uint8:
+        return array
+    rows = max(_CHUNK * len(array) // array.size, 1)
+    chunks = [slice(top, top + rows) for top in range(0, len(array), rows)]
+    finite = (array[chunk][np.isfinite(array[chunk])] for chunk in chunks)
+    ends = [(float(values.min()), float(values.max())) for values in finite if values.size] or [(0.0, 0.0)]
+    low, gain, offset = _scaling(min(end[0] for end in ends), max(end[1] for end in ends), array.dtype)
+    result = np.empty(array.shape, np.uint8)
+    for chunk in chunks:
+        result[chunk] = np.fmin(np.fmax((array[chunk].astype(np.float64) - low) * gain + offset, 0), 255)
+    return result
+
+
+def _scaling(low: float, high: float, dtype: np.dtype[Any]) -> tuple[float, float, float]:
+    """What to subtract, multiply by and add before the fraction is dropped."""
+    if low < 0 and low < -(_OVERSHOOT - 1) * high and high > low:
+        return low, 255 / (high - low), 0.5
+    if dtype.kind == "b" or (dtype.kind == "f" and high <= _OVERSHOOT):
+        return 0, 255, 0.5
+    if dtype.kind == "f" and high <= 255 * _OVERSHOOT:
+        return 0, 1, 0.5
+    return 0, next((2.0 ** (8 - depth) for depth in _DEPTHS if high < 2**depth), 255 / max(high, 1)), 0
+
+
+def to_grey(image: NDArray[np.uint8], bgr: bool = False) -> NDArray[np.uint8]:
+    """The contiguous luma of a grey, three-band or four-band image, rounded as OpenCV rounds it."""
+    if image.ndim == 2:
+        return np.ascontiguousarray(image)
+    grey = np.empty(image.shape[:2], np.uint8)
+    _luma(frozen(np.ascontiguousarray(image)), *((3735, 9798) if bgr else (9798, 3735)), grey)
+    return grey
+
+
+def to_planes(image: NDArray[np.uint8], bands: int | None) -> NDArray[np.uint8]:
+    """A grey or RGB image as contiguous `(bands, h, w)` planes: 1, 3, or with None as many as it has."""
+    if bands == 1 or image.ndim == 2:
+        grey = to_grey(image)[None]
+        return np.repeat(grey, 3, axis=0) if bands == 3 else grey
+    planes = np.empty((3, *image.shape[:2]), np.uint8)
+    _separate(frozen(np.ascontiguousarray(image)), planes)
+    return planes
+
+
+@inline
+def _luma_of(source: Pointer, bands: int, first: int, third: int, target: Pointer, count: int) -> None:
+    for index in range(count):
+        pixel = source + bands * index
+        target[index] = np.uint32(pixel[0] * first + pixel[1] * 19235 + pixel[2] * third + 16384) >> 15
+
+
+@kernel
+def _luma(image: NDArray[np.uint8], first: int, third: int, grey: NDArray[np.uint8]) -> None:
+    if image.shape[2] == 3:  # A constant pitch lets LLVM use vectors.
+        _luma_of(pointer(image), 3, first & 0x7FFF, third & 0x7FFF, pointer(grey), grey.size)
+    else:
+        _luma_of(pointer(image), image.shape[2], first, third, pointer(grey), grey.size)
+
+
+@kernel
+def _separate(image: NDArray[np.uint8], planes: NDArray[np.uint8]) -> None:
+    source, target, count = pointer(image), pointer(planes), planes.size // 3
+    for index in range(count):
+        red, green, blue = source[3 * index], source[3 * index + 1], source[3 * index + 2]
+        target[index], target[count + index], target[2 * count + index] = red, green, blue

@@ -1,0 +1,72 @@
+"""What the drivers know about a model."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidewin.core.detections import Detections
+
+
+@dataclass(frozen=True)
+class Strips:
+    """Runs of rows from one or more pyramid levels, in one buffer so that one kernel call serves them all.
+
+    Row `i` of `grids` is `start, width, height, columns, rows, stride`: strip `i` is the `(bands, height,
+    width)` planes at `pixels[start:]`, and its windows lie at `(column * stride, row * stride)`.
+    At least `resize.SLACK` bytes follow the last strip. The buffer is reused once the scorer returns.
+    """
+
+    pixels: NDArray[np.uint8]
+    bands: int
+    grids: NDArray[np.int64]
+
+    def planes(self, index: int) -> NDArray[np.uint8]:
+        """Strip `index` as a `(bands, height, width)` view."""
+        start, width, height = self.grids[index, :3]
+        return self.pixels[start : start + self.bands * height * width].reshape(self.bands, height, width)
+
+
+class Hits(NamedTuple):
+    """The windows that a scorer accepted, in any order."""
+
+    places: NDArray[np.integer]
+    """`(n, 3)`: strip, column, row."""
+    scores: NDArray[np.float64]
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    """Judges windows of one size. `score` is called from several threads at once."""
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """Width and height in pixels."""
+
+    @property
+    def label(self) -> str:
+        """The class that it finds."""
+
+    @property
+    def bands(self) -> int | None:
+        """1 to be given grey, 3 to be given RGB, or None for whichever the image is."""
+
+    def score(self, strips: Strips, threshold: float) -> Hits:
+        """At least those windows that score `threshold` or more."""
+
+
+@runtime_checkable
+class Detector(Protocol):
+    """Turns an image into detections, and keeps no state between calls."""
+
+    @property
+    def threshold(self) -> float:
+        """The score that suits everyday use."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The labels that it can give."""
+
+    def detect(self, image: NDArray[np.uint8], threshold: float) -> Detections:
+        """The objects that score `threshold` or more in an `(h, w)` grey or `(h, w, 3)` RGB image."""

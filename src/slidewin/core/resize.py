@@ -1,0 +1,120 @@
+"""Bilinear resizing of 8-bit planes, equal bit for bit to OpenCV's `INTER_LINEAR_EXACT`.
+
+Weights have eight bits and the result is rounded once, so the two directions can be taken in either
+order. Rows go first: that pass is contiguous, and leaves a single gather for each pixel of the result.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidewin.core.jit import frozen, inline, kernel
+from slidewin.core.threads import scratch
+from slidewin.core.vector import LANES, convert, gather, load, pointer, recast, store
+
+SLACK = 8 * LANES
+"""Bytes after a buffer's last pixel that kernels may read or overwrite."""
+
+CUT = np.dtype(
+    [(name, np.int64) for name in ("start", "left", "top", "width", "height", "level_width", "level_height")]
+    + [("step_x", np.float64), ("step_y", np.float64)]
+)
+"""A rectangle of a resized image, the "level", whose pixels are `step_x` by `step_y` source pixels.
+
+Where the rectangle passes the level's border, the border's pixels repeat. Its planes are written one
+after another from index `start` of a buffer.
+"""
+
+
+def step_between(source: float, level: int) -> float:
+    """Source pixels to one level pixel, rounded as OpenCV rounds it."""
+    return 1 / (level / source)
+
+
+def resize_cuts(
+    planes: NDArray[np.uint8], cuts: NDArray[Any], buffer: NDArray[np.uint8], widest: int
+) -> None:
+    """Write `cuts` of contiguous `(bands, h, w)` planes, none wider than `widest`, to a buffer with `SLACK`."""
+    columns = scratch("resize columns", 2 * (widest + LANES), np.uint32)
+    blended = scratch("resize row", planes.shape[2] + LANES, np.uint16)
+    _resize_cuts(frozen(planes), cuts, buffer, columns, blended)
+
+
+def resize(
+    planes: NDArray[np.uint8], size_wh: tuple[int, int], step_xy: tuple[float, float] | None = None
+) -> NDArray[np.uint8]:
+    """Resize `(bands, h, w)` planes. By default, the step is the one that makes the borders meet."""
+    bands, source_height, source_width = planes.shape
+    width, height = size_wh
+    steps = step_xy or (step_between(source_width, width), step_between(source_height, height))
+    buffer = np.empty(bands * height * width + SLACK, np.uint8)
+    cut = np.array([(0, 0, 0, width, height, width, height, *steps)], CUT)
+    resize_cuts(np.ascontiguousarray(planes), cut, buffer, width)
+    return buffer[:-SLACK].reshape(bands, height, width)
+
+
+def halve(planes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The mean of each 2×2 pixels. An odd last row or column is kept."""
+    return resize(planes, (-(-planes.shape[2] // 2), -(-planes.shape[1] // 2)), (2.0, 2.0))
+
+
+@inline
+def _neighbours(position: int, level: int, step: float, source: int) -> tuple[int, int]:
+    """The source pixel before a level pixel's centre, and the weight of the next one in 256ths."""
+    inside = 0 if position < 0 else level - 1 if position >= level else position
+    centre = step * (inside + 0.5) - 0.5
+    before = math.floor(centre)
+    if before < 0:
+        return 0, 0
+    if before >= source - 1:
+        return source - 1, 0
+    return before, int(np.rint((centre - before) * 256))
+
+
+@kernel
+def _resize_cuts(
+    planes: NDArray[np.uint8],
+    cuts: NDArray[Any],
+    buffer: NDArray[np.uint8],
+    columns: NDArray[np.uint32],
+    row: NDArray[np.uint16],
+) -> None:
+    bands, height, width = planes.shape
+    blended, offsets = pointer(row), recast(pointer(columns), np.int32)
+    for index in range(len(cuts)):
+        cut = cuts[index]
+        padded = (cut.width + LANES - 1) // LANES * LANES
+        weights = offsets + padded
+        for x in range(padded):
+            before, weight = _neighbours(cut.left + x, cut.level_width, cut.step_x, width)
+            offsets[x], weights[x] = before, weight
+        first, stop = offsets[0], offsets[cut.width - 1] + 2
+        stop = stop if stop < width else width
+        whole = stop - (stop - first) % LANES
+        copies = cut.step_x == 1 and cut.width >= LANES and offsets[cut.width - 1] - first == cut.width - 1
+        target = pointer(buffer) + cut.start
+        for band in range(bands):
+            for y in range(cut.height):
+                before, weight = _neighbours(cut.top + y, cut.level_height, cut.step_y, height)
+                upper = pointer(planes) + (band * height + before) * width
+                lower = upper + (width if weight else 0)
+                if copies and not weight:
+                    for x in range(0, cut.width - LANES, LANES):
+                        store(target + x, load(upper + first + x, LANES))
+                    store(target + (cut.width - LANES), load(upper + (first + cut.width - LANES), LANES))
+                    target = target + cut.width
+                    continue
+                for x in range(first, whole, LANES):
+                    above = convert(load(upper + x, LANES), np.uint16)
+                    below = convert(load(lower + x, LANES), np.uint16)
+                    store(blended + x, above * (256 - weight) + below * weight)
+                for x in range(whole, stop):
+                    blended[x] = upper[x] * (256 - weight) + lower[x] * weight
+                for x in range(0, padded, LANES):
+                    pairs = gather(blended, offsets + x, np.uint32, LANES)
+                    left, right = pairs & 0xFFFF, pairs >> 16
+                    mixed = (left << 8) + (right - left) * recast(load(weights + x, LANES), np.uint32)
+                    store(target + x, convert((mixed + 0x8000) >> 16, np.uint8))
+                target = target + cut.width

@@ -1,0 +1,94 @@
+"""The one thread pool, and each thread's scratch memory."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from slidewin.core.errors import check_whole
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MAX_THREADS = 1024
+_MAX_KEPT_BYTES = 64 * 2**20
+_CACHE_LINE = 64
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _renew_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(max(_count - 1, 1), thread_name_prefix="slidewin")
+
+
+_count = _cores()
+_pool: ThreadPoolExecutor
+_renew_pool()
+_local = threading.local()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_pool)  # A child inherits the pool but not its threads.
+
+
+def set_threads(count: int | None = None) -> None:
+    """Use at most `count` threads a call; None means every core. Results do not depend on it."""
+    global _count
+    wanted = _cores() if count is None else check_whole("threads", count, 1, _MAX_THREADS)
+    if wanted != _count:
+        _count = wanted
+        _renew_pool()
+
+
+def get_threads() -> int:
+    """The number of threads that a call may use."""
+    return _count
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`[function(item) for item in items]`, on the pool.
+
+    The caller works too and never waits for a helper that has not started, so calls may nest.
+    """
+    if _count == 1 or len(items) < 2:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            for index in waiting:
+                results[index] = function(items[index])
+        finally:
+            for _ in waiting:  # After an error or Ctrl-C, leave the other threads nothing to start.
+                pass
+
+    helpers = [_pool.submit(work) for _ in range(min(_count, len(items)) - 1)]
+    try:
+        work()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return results
+
+
+def scratch(name: str, count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """At least `count` elements of this thread's own memory, with any content, aligned to a cache line.
+
+    The same name gives the same memory again, which saves the page faults of a fresh array.
+    """
+    array: NDArray[Any] | None = vars(_local).get(name)
+    if array is None or array.size < count:
+        size = count * np.dtype(dtype).itemsize
+        memory = np.empty(size + _CACHE_LINE, np.uint8)
+        start = -memory.ctypes.data % _CACHE_LINE
+        array = memory[start : start + size].view(dtype)
+        if size <= _MAX_KEPT_BYTES:
+            vars(_local)[name] = array
+    return array

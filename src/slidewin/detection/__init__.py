@@ -1,0 +1,1 @@
+"""The pyramid, the scan and merging. Nothing here knows a model."""

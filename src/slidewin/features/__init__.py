@@ -1,0 +1,1 @@
+"""What is computed from pixels before windows are judged."""

@@ -1,0 +1,65 @@
+"""Draws detections on a picture."""
+
+import zlib
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+from slidewin.core.detections import Detections
+from slidewin.io.files import replacing
+from slidewin.io.images import ImageLike, read_image
+
+# Bright, so that they show on photos and carry black text.
+_COLOURS = (
+    "#00e5ff",
+    "#ffd600",
+    "#76ff03",
+    "#ff6ec7",
+    "#ff9100",
+    "#b388ff",
+    "#1de9b6",
+    "#ff6e6e",
+    "#82b1ff",
+    "#eeeeee",
+)
+_MAX_JPEG_SIDE = 65_500
+
+
+def draw(image: ImageLike, found: Detections) -> Image.Image:
+    """A new RGB picture with the boxes. Each has its label and score, its score alone, or if small nothing."""
+    picture = Image.fromarray(read_image(image))
+    picture = picture if picture.mode == "RGB" else picture.convert("RGB")
+    unit = max(max(picture.size) / 800, 1)
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(round(8 + 4 * unit))
+    colours = _colours(list(found.counts()))
+    for (xmin, ymin, xmax, ymax), score, label in reversed(list(found.clipped(picture.size))):
+        line = max(round(min(1.5 * unit, (xmax - xmin + ymax - ymin) / 30)), 1)
+        pen.rectangle(
+            (xmin, ymin, max(xmax - 1, xmin), max(ymax - 1, ymin)), outline=colours[label], width=line
+        )
+        captions = f" {label} {score:.2f} ", f" {score:.2f} "
+        if caption := next((text for text in captions if font.getlength(text) < 1.5 * (xmax - xmin)), None):
+            width, height = font.getlength(caption), font.getbbox("Ag")[3] + 1
+            left, top = max(min(xmin, picture.width - width), 0), ymin - height if ymin >= height else ymin
+            pen.rectangle((left, top, left + width, top + height), fill=colours[label])
+            pen.text((left, top), caption, fill="black", font=font)
+    return picture
+
+
+def save_picture(picture: Image.Image, path: Path) -> None:
+    """Write PNG if the name says so, and JPEG otherwise."""
+    with replacing(path) as partial:
+        if path.suffix.lower() == ".png" or max(picture.size) > _MAX_JPEG_SIDE:
+            picture.save(partial, "PNG", compress_level=1)
+        else:
+            picture.save(partial, "JPEG", quality=90)
+
+
+def _colours(labels: list[str]) -> dict[str, str]:
+    """A colour for each label: the same in every picture, unless a commoner label has taken it."""
+    colours: dict[str, str] = {}
+    for label in labels:
+        first = zlib.crc32(label.encode(errors="replace")) % len(_COLOURS)
+        order = _COLOURS[first:] + _COLOURS[:first]
+        colours[label] = next((colour for colour in order if colour not in colours.values()), order[0])
+    return colours

@@ -1,0 +1,125 @@
+"""Reads photos as upright 8-bit grey or RGB arrays. The content decides the format, not the name."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from slidewin.core import limits
+from slidewin.core.errors import SlidewinError
+from slidewin.core.pixels import standardise
+from slidewin.io.files import reading
+
+ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any]
+
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"}
+    | {".heic", ".heif", ".hif", ".tif", ".tiff", ".webp", ".avif", ".jp2"}
+)
+"""The files that count as images in a folder."""
+
+# Pillow knows more, but some of those run other programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "HEIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
+_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+_PIXELS_AT_A_TIME = 1 << 17
+
+
+def read_image(image: ImageLike) -> NDArray[np.uint8]:
+    """A path, a PIL image or an array as the `(h, w)` grey or `(h, w, 3)` RGB bytes that models see.
+
+    EXIF orientation is applied and alpha is ignored. `pixels.standardise` says how deeper values are scaled.
+    """
+    if isinstance(image, str | os.PathLike):
+        with reading(Path(image), "an image") as file:
+            return _decoded(_read_file, file)
+    if isinstance(image, Image.Image):
+        return _decoded(_from_pillow, image)
+    if hasattr(image, "__array__"):
+        return standardise(np.asarray(image))
+    raise SlidewinError(f"the image is {type(image).__name__}; give a path, a PIL image or a NumPy array")
+
+
+def _decoded(decode: Any, source: Any) -> NDArray[np.uint8]:
+    try:
+        return np.ascontiguousarray(decode(source))
+    except UnidentifiedImageError as error:
+        raise SlidewinError("it is damaged, or not in a known image format") from error
+    except Exception as error:  # Decoders meet damaged data with many kinds of exception.
+        raise SlidewinError(str(error) or type(error).__name__) from error
+
+
+def _read_file(file: BinaryIO) -> NDArray[np.uint8]:
+    # Pillow would drop the low bytes of 16-bit colour, and with them most of a 12-bit picture.
+    is_tiff = file.read(4) in _TIFF_MAGIC
+    file.seek(0)
+    if is_tiff and (deep := _read_deep_tiff(file)) is not None:
+        return deep
+    _register_heif()
+    with Image.open(file, formats=_FORMATS) as image:
+        _check_size(*image.size)
+        if image.format == "PNG" and image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0].args):
+            import imagecodecs
+
+            orientation = _orientation(image)
+            file.seek(0)
+            return _upright(standardise(imagecodecs.png_decode(file.read())), orientation)
+        return _from_pillow(image)
+
+
+def _read_deep_tiff(file: BinaryIO) -> NDArray[np.uint8] | None:
+    import tifffile
+
+    with tifffile.TiffFile(file) as tiff:
+        page = tiff.pages.first
+        plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
+        if not plain or (np.max(page.bitspersample) <= 8 and page.samplesperpixel <= 4):
+            return None
+        _check_size(page.imagewidth, page.imagelength)
+        if page.samplesperpixel > 4:
+            raise SlidewinError(
+                f"it has {page.samplesperpixel} bands; save the grey or RGB ones on their own"
+            )
+        array = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
+        return _upright(standardise(array), page.tags.valueof("Orientation", 1))
+
+
+def _from_pillow(image: Image.Image) -> NDArray[np.uint8]:
+    image.load()
+    if image.mode in _DEEP_MODES or 0 in image.size:
+        return _upright(standardise(np.asarray(image)), _orientation(image))
+    width, height = image.size
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGBA" if image.has_transparency_data else "RGB"
+    array = np.empty((height, width) if mode == "L" else (height, width, 3), np.uint8)
+    rows = max(_PIXELS_AT_A_TIME // width, 1)
+    for top in range(0, height, rows):  # All at once, Pillow would hold two more copies.
+        part = image.crop((0, top, width, min(top + rows, height)))
+        array[top : top + rows] = standardise(np.asarray(part if part.mode == mode else part.convert(mode)))
+    return _upright(array, _orientation(image))
+
+
+def _orientation(image: Image.Image) -> Any:
+    return image.getexif().get(ExifTags.Base.Orientation)
+
+
+def _upright(array: NDArray[np.uint8], orientation: Any) -> NDArray[np.uint8]:
+    """A view of the stored pixels as EXIF says to show them."""
+    if orientation in (5, 6, 7, 8):
+        array = array.swapaxes(0, 1)
+    return array[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > limits.MAX_IMAGE_PIXELS:
+        raise SlidewinError(f"it has {width}×{height} pixels; the limit is {limits.MAX_IMAGE_PIXELS:,}")
+
+
+@functools.cache
+def _register_heif() -> None:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()

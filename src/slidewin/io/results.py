@@ -1,0 +1,68 @@
+"""Writes detections as CSV or JSON, one image at a time."""
+
+import csv
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+from slidewin.core.detections import Detections
+from slidewin.core.errors import SlidewinError
+from slidewin.io.files import replacing
+
+JSON_FORMAT, JSON_VERSION = "slidewin-results", 1
+CSV_COLUMNS = ("image", "label", "score", "xmin", "ymin", "xmax", "ymax")
+"""Version 1 of the CSV format. Later versions may only add columns."""
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
+
+
+class Result(NamedTuple):
+    """What was found in one image."""
+
+    image: str
+    size: tuple[int, int]
+    found: Detections
+
+
+def write_csv(results: Iterable[Result], file: TextIO) -> None:
+    """A row for each detection."""
+    writer = csv.writer(file)
+    writer.writerow(CSV_COLUMNS)
+    for image, _, found in results:
+        name = _as_text(image)
+        writer.writerows((name, _as_text(label), score, *box) for box, score, label in _rounded(found))
+
+
+def write_json(results: Iterable[Result], file: TextIO) -> None:
+    """An entry for each image, those with no detections included."""
+    file.write(f'{{"format": "{JSON_FORMAT}", "version": {JSON_VERSION}, "images": [')
+    for index, (image, (width, height), found) in enumerate(results):
+        listed = [{"label": label, "score": score, "box": box} for box, score, label in _rounded(found)]
+        entry = {"image": image, "width": width, "height": height, "detections": listed}
+        file.write(("," if index else "") + "\n" + json.dumps(entry))
+    file.write("\n]}\n")
+
+
+_WRITERS: dict[str, Callable[[Iterable[Result], TextIO], None]] = {".csv": write_csv, ".json": write_json}
+
+
+def write_results(results: Iterable[Result], path: Path) -> None:
+    """Write the format that the extension names. The file appears only when it is complete."""
+    write = next((write for suffix, write in _WRITERS.items() if path.name.lower().endswith(suffix)), None)
+    if write is None:
+        raise SlidewinError(f"cannot tell a format from the name {path}; end it with {' or '.join(_WRITERS)}")
+    with (
+        replacing(path) as partial,
+        partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
+    ):
+        write(results, file)
+
+
+def _rounded(found: Detections) -> Iterable[tuple[Any, ...]]:
+    return zip(found.boxes.round(2).tolist(), found.scores.round(6).tolist(), found.labels, strict=True)
+
+
+def _as_text(text: str) -> str:
+    """Put a quote before what a spreadsheet would run as a formula, and before a quote, so it can be undone."""
+    return "'" + text if text.startswith(_FORMULA_STARTS) else text
