@@ -32,7 +32,7 @@ def load(model: str | os.PathLike[str]) -> Detector:
         path = stock_folder() / path.with_suffix(".xml")
     if path.suffix.lower() != ".xml":
         raise SlidewinError(f"{model} is not a kind of model that slidewin knows; give a cascade's .xml")
-    return Scan(Votes(read_cascade(path), label_for(path)), stride=2, scale_step=1.1, merge="vote")
+    return Scan(Votes(read_cascade(path), label_for(path)), stride=1, scale_step=1.2, merge="vote")
 
 
 def detect(

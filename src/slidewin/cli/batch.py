@@ -117,9 +117,7 @@ def _picture_paths(paths: list[Path], folder: Path) -> dict[Path, Path]:
         while picture.suffix.lower() not in (".jpg", ".jpeg", ".png") or str(picture).casefold() in taken:
             picture = picture.with_name(picture.name + ".jpg")
         if picture.resolve().parent in originals and picture.exists():
-            raise SlidewinError(
-                f"--draw {folder} would overwrite {picture}, among the inputs; choose another folder"
-            )
+            raise SlidewinError(f"--draw {folder} would overwrite {picture}, among the inputs; choose another folder")
         taken.add(str(picture).casefold())
         pictures[path] = picture
     return pictures

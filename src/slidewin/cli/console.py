@@ -27,7 +27,5 @@ def with_progress(items: Iterable[Item], total: int, description: str) -> Iterat
 
     columns = *progress.Progress.get_default_columns(), progress.MofNCompleteColumn()
     console = Console(stderr=True, soft_wrap=True)
-    with progress.Progress(
-        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as bar:
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
         yield from bar.track(items, total, description=description)

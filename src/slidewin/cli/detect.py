@@ -9,9 +9,7 @@ from slidewin.core.errors import SlidewinError
 
 
 def detect(
-    inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Images, or folders of them.", readable=False)
-    ],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, or folders of them.", readable=False)],
     model: Annotated[
         str | None,
         Option(
@@ -24,9 +22,7 @@ def detect(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Write a .csv or .json; '-' prints CSV.")
     ] = None,
-    draw: Annotated[
-        Path | None, Option(metavar="DIR", help="Write each image with its boxes to this folder.")
-    ] = None,
+    draw: Annotated[Path | None, Option(metavar="DIR", help="Write each image with its boxes to this folder.")] = None,
     threshold: Annotated[
         float | None,
         Option(metavar="T", min=-1, max=1, help="The lowest score to keep. By default, the model's own."),
@@ -44,9 +40,7 @@ def detect(
         str | None,
         Option(metavar="METHOD", help="nms, nms-ios, average, overlap, opencv, mean-shift, vote or none."),
     ] = None,
-    threads: Annotated[
-        int | None, Option(metavar="N", help="The threads to use. By default, one a core.")
-    ] = None,
+    threads: Annotated[int | None, Option(metavar="N", help="The threads to use. By default, one a core.")] = None,
 ) -> None:
     """Find objects in images and folders.
 

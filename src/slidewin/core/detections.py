@@ -39,9 +39,7 @@ class Detections:
         self._fill(checked, _check_scores(scores, len(checked)), *_encode(labels, len(checked)))
 
     @classmethod
-    def from_ids(
-        cls, boxes: ArrayLike, scores: ArrayLike, class_ids: ArrayLike, names: Sequence[str]
-    ) -> "Detections":
+    def from_ids(cls, boxes: ArrayLike, scores: ArrayLike, class_ids: ArrayLike, names: Sequence[str]) -> "Detections":
         """Detections whose labels are `names[class_ids]`."""
         checked = _check_boxes(boxes)
         recoded, distinct = _encode(names, len(names))

@@ -25,9 +25,7 @@ def check_whole(name: str, value: object, low: int, high: float = math.inf) -> i
 
 def check_pair(name: str, value: object, low: int, high: float = math.inf) -> tuple[int, int]:
     """Return two whole numbers from `low` to `high`, given those or one for both."""
-    items = (
-        [value, value] if isinstance(value, Integral) else list(value) if isinstance(value, Iterable) else []
-    )
+    items = [value, value] if isinstance(value, Integral) else list(value) if isinstance(value, Iterable) else []
     if len(items) != 2:
         raise SlidewinError(f"{name}={value!r} is not usable; give two whole numbers, the width first")
     return check_whole(name, items[0], low, high), check_whole(name, items[1], low, high)

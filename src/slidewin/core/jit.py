@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
@@ -22,6 +23,9 @@ Array = TypeVar("Array", bound=NDArray[Any])
 
 _PACKAGE = __name__.partition(".")[0] + "."
 _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+
+plain: Callable[[int], int] = np.int64
+"""In a kernel, makes an int64. Numba compiles a routine again for each literal or other integer type it gets."""
 
 
 def kernel(function: Function) -> Function:

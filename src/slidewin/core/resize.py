@@ -33,9 +33,7 @@ def step_between(source: float, level: int) -> float:
     return 1 / (level / source)
 
 
-def resize_cuts(
-    planes: NDArray[np.uint8], cuts: NDArray[Any], buffer: NDArray[np.uint8], widest: int
-) -> None:
+def resize_cuts(planes: NDArray[np.uint8], cuts: NDArray[Any], buffer: NDArray[np.uint8], widest: int) -> None:
     """Write `cuts` of contiguous `(bands, h, w)` planes, none wider than `widest`, to a buffer with `SLACK`."""
     columns = scratch("resize columns", 2 * (widest + LANES), np.uint32)
     blended = scratch("resize row", planes.shape[2] + LANES, np.uint16)

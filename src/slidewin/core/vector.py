@@ -99,9 +99,7 @@ def _advance(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def load(source: Any, lanes: Any) -> Any:
     """`load(pointer, lanes)`: consecutive elements, at any alignment."""
     result = _VectorType(source.dtype, lanes.literal_value)
-    return result, lambda c, b, address, _: b.load(
-        b.bitcast(address, c.get_value_type(result).as_pointer()), align=1
-    )
+    return result, lambda c, b, address, _: b.load(b.bitcast(address, c.get_value_type(result).as_pointer()), align=1)
 
 
 @_operation

@@ -55,9 +55,7 @@ def search(tree: BoxTree, xmin: float, ymin: float, xmax: float, ymax: float) ->
         node = stack[depth]
         sides = bounds + node * 4 * LANES
         before = (load(sides, LANES) <= xmax) & (load(sides + LANES, LANES) <= ymax)
-        touching = bits(
-            before & (load(sides + 2 * LANES, LANES) >= xmin) & (load(sides + 3 * LANES, LANES) >= ymin)
-        )
+        touching = bits(before & (load(sides + 2 * LANES, LANES) >= xmin) & (load(sides + 3 * LANES, LANES) >= ymin))
         while touching:
             child = children[node * LANES + lowest_bit(touching)]
             touching &= touching - 1

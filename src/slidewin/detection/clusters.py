@@ -44,15 +44,11 @@ def similar(boxes: Boxes, classes: Classes, eps: float) -> Leaders:
     along chains."""
     leaders = np.arange(len(boxes))
     if len(boxes) > 1:
-        _connect(
-            build_tree(boxes.take([0, 1, 0, 1], axis=1)), frozen(boxes), frozen(classes), float(eps), leaders
-        )
+        _connect(build_tree(boxes.take([0, 1, 0, 1], axis=1)), frozen(boxes), frozen(classes), float(eps), leaders)
     return leaders
 
 
-def inside_stronger(
-    boxes: Boxes, classes: Classes, counts: NDArray[np.int64], margins: Boxes
-) -> NDArray[np.bool_]:
+def inside_stronger(boxes: Boxes, classes: Classes, counts: NDArray[np.int64], margins: Boxes) -> NDArray[np.bool_]:
     """OpenCV's last step: which boxes lie within another, widened by its `(n, 2)` margins, that has more
     members than they have and more than three. A box of under three members loses to any."""
     inside = np.zeros(len(boxes), np.bool_)
@@ -86,10 +82,7 @@ def _greedy(
             if other > first and leaders[other] == other and classes[other] == classes[first]:
                 b = pointer(boxes) + 4 * other
                 shared = intersection(a, b)
-                if (
-                    shared / (least(area(a), area(b)) if over_smaller else area(a) + area(b) - shared)
-                    > threshold
-                ):
+                if shared / (least(area(a), area(b)) if over_smaller else area(a) + area(b) - shared) > threshold:
                     leaders[other] = first
 
 

@@ -21,9 +21,7 @@ _TINY = 1e-12
 _SAME_MODE = 0.7  # The IoU above which two boxes have been shifted to the same peak.
 
 
-def nms(
-    found: Detections, iou: float | None = None, *, ios: float | None = None, per_class: bool = True
-) -> Detections:
+def nms(found: Detections, iou: float | None = None, *, ios: float | None = None, per_class: bool = True) -> Detections:
     """Greedy non-maximum suppression: drop each box that overlaps a better, kept one too much.
 
     Args:
@@ -54,9 +52,7 @@ def group_overlapping(found: Detections, min_count: int = 1, *, per_class: bool 
     return found[best].with_boxes(boxes)[counts >= check_whole("min_count", min_count, 1)]
 
 
-def group_similar(
-    found: Detections, min_count: int = 2, eps: float = 0.2, *, per_class: bool = True
-) -> Detections:
+def group_similar(found: Detections, min_count: int = 2, eps: float = 0.2, *, per_class: bool = True) -> Detections:
     """OpenCV's grouping, unrounded: each chain of similar boxes becomes their mean, with their best score.
 
     Boxes are similar if their sides lie within `eps` of their size. Groups of fewer than `min_count` boxes
@@ -88,9 +84,7 @@ def vote(found: Detections, weight: float = 1.0, *, per_class: bool = True) -> D
     """
     leaders = clusters.similar(found.boxes, _classes(found, per_class), 0.2)
     scores = found.scores.clip(_TINY, 1 - _TINY)
-    best, boxes, odds = means(
-        found.boxes, leaders, check_number("weight", weight, _TINY) * scores / (1 - scores)
-    )
+    best, boxes, odds = means(found.boxes, leaders, check_number("weight", weight, _TINY) * scores / (1 - scores))
     groups = Detections.from_ids(boxes, odds / (1 + odds), found.class_ids[best], found.names)
     return nms(groups, ios=0.5, per_class=per_class)
 
@@ -121,9 +115,7 @@ def means(
 
 def _classes(found: Detections, per_class: bool) -> Classes:
     if not isinstance(found, Detections):
-        raise SlidewinError(
-            f"merging needs Detections, not {type(found).__name__}; use Detections(boxes, scores)"
-        )
+        raise SlidewinError(f"merging needs Detections, not {type(found).__name__}; use Detections(boxes, scores)")
     return found.class_ids if per_class else np.zeros(len(found), np.int32)
 
 
@@ -134,9 +126,7 @@ def _weights(found: Detections) -> NDArray[np.float64]:
 def _greedy(found: Detections, iou: float | None, ios: float | None, per_class: bool) -> Leaders:
     classes = _classes(found, per_class)
     if ios is None:
-        return clusters.greedy(
-            found.boxes, classes, check_number("iou", 0.5 if iou is None else iou, 0, 1), False
-        )
+        return clusters.greedy(found.boxes, classes, check_number("iou", 0.5 if iou is None else iou, 0, 1), False)
     if iou is not None:
         raise SlidewinError(f"iou={iou} and ios={ios} are both given; choose one")
     return clusters.greedy(found.boxes, classes, check_number("ios", ios, 0, 1), True)

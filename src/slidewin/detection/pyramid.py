@@ -69,7 +69,5 @@ def lay_levels(
             return levels
         wanted = [scale * _ROUNDING >= low for low, _ in ranges]
         used = tuple(counts if use else (0, 0) for counts, use in zip(grids, wanted, strict=True))
-        levels.append(
-            Level(scale, (width, height), stride, used, padding, max(math.floor(math.log2(scale)), 0))
-        )
+        levels.append(Level(scale, (width, height), stride, used, padding, max(math.floor(math.log2(scale)), 0)))
     raise SlidewinError(f"scale_step={step} makes more than {limits.MAX_LEVELS:,} levels; raise it")

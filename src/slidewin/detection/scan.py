@@ -58,9 +58,7 @@ class Scan:
 
     def __post_init__(self) -> None:
         if not self.scorers or not all(isinstance(scorer, Scorer) for scorer in self.scorers):
-            raise SlidewinError(
-                f"{self.scorer!r} is not a scorer; wrap a function as Crops(function, window=...)"
-            )
+            raise SlidewinError(f"{self.scorer!r} is not a scorer; wrap a function as Crops(function, window=...)")
         if len({scorer.bands for scorer in self.scorers}) > 1:
             raise SlidewinError("the scorers of one scan must all take grey or all take colour")
         check_whole("stride", self.stride, 1, limits.MAX_WINDOW_SIDE)

@@ -81,14 +81,10 @@ def plan_sweep(
             level = levels[strip.level]
             left, top = -level.padding[0], strip.first_row * level.stride - level.padding[1]
             table.append((strip.level, level.stride, left, top))
-    return Plan(
-        jobs, max((level.octave for level in levels), default=0), np.array(table, np.int64).reshape(-1, 4)
-    )
+    return Plan(jobs, max((level.octave for level in levels), default=0), np.array(table, np.int64).reshape(-1, 4))
 
 
-def sweep(
-    planes: NDArray[np.uint8], plan: Plan, scorers: Sequence[Scorer], threshold: float
-) -> list[Windows]:
+def sweep(planes: NDArray[np.uint8], plan: Plan, scorers: Sequence[Scorer], threshold: float) -> list[Windows]:
     """The hits of each scorer in contiguous `(bands, h, w)` planes."""
     octaves = [planes]
     for _ in range(plan.octaves):
@@ -132,9 +128,7 @@ def _cut(index: int, level: Level, windows: Sequence[tuple[int, int]], share: fl
     strips = []
     for first, stop in itertools.pairwise(rows * part // count for part in range(count + 1)):
         tall = (stop - first - 1) * level.stride + tallest
-        strips.append(
-            _Strip(index, first, stop - first, width, tall, width * tall + 8 * columns * (stop - first))
-        )
+        strips.append(_Strip(index, first, stop - first, width, tall, width * tall + 8 * columns * (stop - first)))
     return strips
 
 
@@ -147,12 +141,9 @@ def _job(shape: tuple[int, ...], levels: Sequence[Level], strips: list[_Strip], 
         level = levels[strip.level]
         corner = -level.padding[0], strip.first_row * level.stride - level.padding[1]
         steps = [
-            step_between(side / 2**level.octave, size)
-            for side, size in zip((width, height), level.size, strict=True)
+            step_between(side / 2**level.octave, size) for side, size in zip((width, height), level.size, strict=True)
         ]
-        cuts.setdefault(level.octave, []).append(
-            (start, *corner, strip.width, strip.height, *level.size, *steps)
-        )
+        cuts.setdefault(level.octave, []).append((start, *corner, strip.width, strip.height, *level.size, *steps))
         counts = [(columns, min(max(rows - strip.first_row, 0), strip.rows)) for columns, rows in level.grids]
         grids.append([(start, strip.width, strip.height, *count, level.stride) for count in counts])
         start += bands * strip.width * strip.height

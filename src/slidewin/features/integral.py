@@ -38,9 +38,7 @@ def lay_out(window_width: int, stride: int, tilted: bool) -> Panel:
     """Choose the layout for one kind of window."""
     columns = max(_PANEL_PIXELS // stride // LANES, 1) * LANES
     phase_pitch = columns + (window_width // stride // LANES + 1) * LANES
-    lines = (
-        -(-phase_pitch * stride * (1 + tilted) // _LINE) | 1
-    )  # An odd count spreads over the cache's sets.
+    lines = -(-phase_pitch * stride * (1 + tilted) // _LINE) | 1  # An odd count spreads over the cache's sets.
     return Panel(columns, stride, phase_pitch, lines * _LINE, tilted)
 
 
@@ -132,9 +130,7 @@ def slide_squares(
 
 
 @routine
-def box_sums(
-    columns: Pointer, box_width: int, count: int, stride: int, running: Pointer, sums: Pointer
-) -> None:
+def box_sums(columns: Pointer, box_width: int, count: int, stride: int, running: Pointer, sums: Pointer) -> None:
     """Sum uint32 `columns` over `count` boxes, `stride` apart. `running` is one row of scratch."""
     carry = splat(np.uint32(0), LANES)
     for x in range(0, (count - 1) * stride + box_width + 1, LANES):

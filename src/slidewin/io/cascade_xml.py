@@ -136,9 +136,7 @@ def _cascade(
     # opencv_traincascade can write leaves that are not finite. A large one decides its stage just as surely.
     stages = np.repeat(np.arange(len(lowered)), np.diff(stage_bounds))
     finite = np.isfinite(leaves)
-    large = (
-        np.bincount(stages, np.where(finite, np.abs(leaves), 0).max(axis=1), len(lowered)) + abs(lowered) + 1
-    )
+    large = np.bincount(stages, np.where(finite, np.abs(leaves), 0).max(axis=1), len(lowered)) + abs(lowered) + 1
     leaves = np.where(finite, leaves, np.sign(leaves) * large[stages, None])
     return Cascade(size, stage_bounds, lowered, children, leaves.astype(np.float32), splits)
 
@@ -149,9 +147,7 @@ def _haar_splits(features: list[Element], used: NDArray[np.int64], thresholds: N
     if not 1 <= counts.min() <= counts.max() <= _RECTS:
         raise SlidewinError(f"a feature must have 1 to {_RECTS} rectangles")
     table = np.zeros((len(features), _RECTS, 5))
-    table[np.arange(_RECTS) < counts[:, None]] = _rows(
-        [r.text or "" for rs in listed for r in rs], 5, "rects"
-    )
+    table[np.arange(_RECTS) < counts[:, None]] = _rows([r.text or "" for rs in listed for r in rs], 5, "rects")
     tilted = _rows([feature.findtext("tilted") or "0" for feature in features], 1, "tilted")[:, 0] != 0
     table = table[used]
     weights = table[..., 4].astype(np.float32)

@@ -32,11 +32,11 @@ def draw(image: ImageLike, found: Detections) -> Image.Image:
     unit = max(max(picture.size) / 800, 1)
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(round(8 + 4 * unit))
     colours = _colours(list(found.counts()))
-    for (xmin, ymin, xmax, ymax), score, label in reversed(list(found.clipped(picture.size))):
+    rows = list(found.clipped(picture.size))[::-1]
+    for (xmin, ymin, xmax, ymax), _, label in rows:
         line = max(round(min(1.5 * unit, (xmax - xmin + ymax - ymin) / 30)), 1)
-        pen.rectangle(
-            (xmin, ymin, max(xmax - 1, xmin), max(ymax - 1, ymin)), outline=colours[label], width=line
-        )
+        pen.rectangle((xmin, ymin, max(xmax - 1, xmin), max(ymax - 1, ymin)), outline=colours[label], width=line)
+    for (xmin, ymin, xmax, _), score, label in rows:
         captions = f" {label} {score:.2f} ", f" {score:.2f} "
         if caption := next((text for text in captions if font.getlength(text) < 1.5 * (xmax - xmin)), None):
             width, height = font.getlength(caption), font.getbbox("Ag")[3] + 1

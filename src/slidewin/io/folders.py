@@ -31,9 +31,7 @@ def _walk(top: Path, on_error: Callable[[SlidewinError], None], skip: Path | Non
 
     seen = {skip, top.resolve()}  # Links to folders are followed, but not in circles.
     for folder, folders, files in os.walk(top, onerror=complain, followlinks=True):
-        real = {
-            Path(folder, name).resolve(): name for name in sorted(folders, reverse=True) if name[0] != "."
-        }
+        real = {Path(folder, name).resolve(): name for name in sorted(folders, reverse=True) if name[0] != "."}
         folders[:] = sorted(name for path, name in real.items() if path not in seen)
         seen.update(real)
         paths = (Path(folder, name) for name in sorted(files) if name[0] != ".")

@@ -81,9 +81,7 @@ def _read_deep_tiff(file: BinaryIO) -> NDArray[np.uint8] | None:
             return None
         _check_size(page.imagewidth, page.imagelength)
         if page.samplesperpixel > 4:
-            raise SlidewinError(
-                f"it has {page.samplesperpixel} bands; save the grey or RGB ones on their own"
-            )
+            raise SlidewinError(f"it has {page.samplesperpixel} bands; save the grey or RGB ones on their own")
         array = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
         return _upright(standardise(array), page.tags.valueof("Orientation", 1))
 

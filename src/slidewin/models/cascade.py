@@ -48,7 +48,7 @@ class LbpSplits:
 
     def footprint(self) -> tuple[Integers, Flags]:
         """The rectangles that are read, and whether each is tilted."""
-        return (self.cells * [1, 1, 3, 3])[:, None], np.zeros((len(self.cells), 1), np.bool_)
+        return (self.cells * np.array([1, 1, 3, 3]))[:, None], np.zeros((len(self.cells), 1), np.bool_)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +78,7 @@ class Cascade:
     def _check_sizes(self) -> None:
         width, height = self.window
         if not 3 <= min(width, height) <= max(width, height) <= limits.MAX_CASCADE_SIDE:
-            raise SlidewinError(
-                f"its window is {width}×{height}; a side must be 3 to {limits.MAX_CASCADE_SIDE}"
-            )
+            raise SlidewinError(f"its window is {width}×{height}; a side must be 3 to {limits.MAX_CASCADE_SIDE}")
         count = len(self.stage_thresholds)
         if not 1 <= count <= limits.MAX_CASCADE_STAGES:
             raise SlidewinError(f"it has {count} stages; there must be 1 to {limits.MAX_CASCADE_STAGES}")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slidewin.core.jit import inline, kernel, routine
+from slidewin.core.jit import inline, kernel, plain, routine
 from slidewin.core.vector import (
     LANES,
     Pointer,
@@ -56,9 +56,7 @@ _ALL = (1 << LANES) - 1
 _EVEN = 0x5555
 
 _zip_low = shuffler(half + i + source for half in (0, RUN) for i in range(RUN // 2) for source in (0, LANES))
-_zip_high = shuffler(
-    half + i + source for half in (0, RUN) for i in range(RUN // 2, RUN) for source in (0, LANES)
-)
+_zip_high = shuffler(half + i + source for half in (0, RUN) for i in range(RUN // 2, RUN) for source in (0, LANES))
 
 
 class Header(NamedTuple):
@@ -161,9 +159,7 @@ def _scale_row(work: _Work, base: Pointer, columns: int, contrast: float, spread
         store(scales + column, convert(spread, np.float32))
     for column in range(0, columns, LANES):
         store(scales + column, splat(np.float32(1), LANES) / sqrt(load(scales + column, LANES)))
-    for column in range(
-        0, columns, LANES
-    ):  # One step of Newton's method matches a float64 root, and is faster.
+    for column in range(0, columns, LANES):  # One step of Newton's method matches a float64 root, and is faster.
         rough = convert(load(scales + column, LANES), np.float64)
         exact = rough * (load(spreads + column, LANES) * -0.5 * (rough * rough) + 1.5)
         store(scales + column, convert(exact, np.float32))
@@ -182,12 +178,12 @@ def _run_row(
     header, lives, blocks = work.header, work.lives, work.blocks
     nodes, pieces = work.program + header.nodes, work.program + header.pieces
     total = (columns + LANES - 1) // LANES
-    leaving, count = blocks + total + 1, np.int64(0)
+    leaving, count = blocks + total + 1, plain(0)
     lives[total - 1] &= _ALL >> (total * LANES - columns)
     for block in range(total):
         blocks[count], leaving[block] = block, lives[block]
         count += lives[block] != 0
-    stage = np.int64(0)
+    stage = plain(0)
     _run_stage(work, base, nodes, pieces, stage, count, contrast)
     if carry >= 0:
         for block in range(total):
@@ -195,7 +191,7 @@ def _run_row(
             lives[block] &= ~skipped
             carry = skipped >> LANES
     while True:
-        leave_at, staying, left = work.program[stage * STAGE_FIELDS + LEAVE_AT], np.int64(0), 0
+        leave_at, staying, left = work.program[stage * STAGE_FIELDS + LEAVE_AT], plain(0), 0
         stage += 1
         for index in range(count):
             block = blocks[index]
@@ -253,7 +249,7 @@ def _run_queues(work: _Work, row_pitch: int, members: Pointer, contrast: float |
     for queue in range(1, header.stage_count):
         while heads[queue] != _END:
             store(origins, splat(np.int32(0), LANES))
-            size = np.int64(0)
+            size = plain(0)
             while size < LANES and heads[queue] != _END:
                 fields = work.entries + heads[queue] * ENTRY_FIELDS
                 members[size], work.values[_woven(size)] = heads[queue], fields[_VALUE]
@@ -269,7 +265,7 @@ def _run_queues(work: _Work, row_pitch: int, members: Pointer, contrast: float |
             )
             work.blocks[0], work.lives[0], stage = 0, (1 << size) - 1, queue
             while True:
-                _run_stage(work, work.packed, nodes, pieces, stage, np.int64(1), contrast)
+                _run_stage(work, work.packed, nodes, pieces, stage, plain(1), contrast)
                 live, leave_at = work.lives[0], work.program[stage * STAGE_FIELDS + LEAVE_AT]
                 stage += 1
                 # A queue's last group would only be packed again by itself, unless there are others to join.
@@ -279,7 +275,7 @@ def _run_queues(work: _Work, row_pitch: int, members: Pointer, contrast: float |
             while live:
                 lane = lowest_bit(live)
                 live &= live - 1
-                _enqueue(work, stage, np.int64(members[lane]), work.values[_woven(lane)])
+                _enqueue(work, stage, plain(members[lane]), work.values[_woven(lane)])
 
 
 @kernel
@@ -319,9 +315,7 @@ def run_cascade(
         start, image_pitch, all_columns, rows = grid[0], grid[1], grid[3], grid[4]
         if grid[5] != stride or rows == 0:
             continue
-        work = _Work(
-            header, pointer(program), planes, packed, masks, heads, carries + rows, values, lives, blocks
-        )
+        work = _Work(header, pointer(program), planes, packed, masks, heads, carries + rows, values, lives, blocks)
         height, inner = (rows - 1) * stride + header.window_height, header.window_height - 2
         for left in range(0, all_columns, panel.columns):
             columns = panel.columns if all_columns - left > panel.columns else all_columns - left
@@ -332,7 +326,7 @@ def run_cascade(
             integrate(source, image_pitch, width, height, panel, planes, planes + -3 * length)
             for stage in range(header.stage_count + 1):
                 heads[stage] = _END
-            queued = np.int64(0)
+            queued = plain(0)
             for row in range(rows):
                 top = row * stride
                 base = planes + top * panel.pitch
@@ -340,12 +334,8 @@ def run_cascade(
                     for block in range(panel.columns // LANES):
                         lives[block] = _ALL
                 else:
-                    slide_squares(
-                        source + image_pitch + 1, image_pitch, width, top - stride, top, inner, squares
-                    )
-                    box_sums(
-                        squares, header.window_width - 2, columns, stride, running, recast(values, np.uint32)
-                    )
+                    slide_squares(source + image_pitch + 1, image_pitch, width, top - stride, top, inner, squares)
+                    box_sums(squares, header.window_width - 2, columns, stride, running, recast(values, np.uint32))
                     _scale_row(work, base, columns, contrast, recast(running, np.float64))
                 carry = carries[row] if left else 0 if skip else -1
                 carries[row], queued = _run_row(work, base, row, columns, carry, queued, contrast)
@@ -363,6 +353,4 @@ def scratch_sizes(header: Header, panel: Panel, rows: int) -> tuple[int, int]:
     length = panel.phase_pitch * panel.stride + 2 * LANES
     planes = (rows * panel.stride + header.window_height + 2) * panel.pitch
     fixed = (2 + header.mask_count) * LANES + 5 * length + header.stage_count + 1
-    return header.run_count * RUN * LANES + 3 * length + planes, fixed + rows * (
-        1 + panel.columns * ENTRY_FIELDS
-    )
+    return header.run_count * RUN * LANES + 3 * length + planes, fixed + rows * (1 + panel.columns * ENTRY_FIELDS)

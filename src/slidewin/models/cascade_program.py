@@ -107,12 +107,8 @@ def _haar(splits: HaarSplits) -> _Features:
     )
     fields = np.zeros((len(rects), node.HAAR_FIELDS), np.int32)
     fields[:, node.KIND] = np.where(narrow, np.where(unused[:, 1], node.PAIR, node.TRIPLE), node.WIDE)
-    fields[:, node.THRESHOLD] = (splits.thresholds.clip(-1e30, 1e30) * np.float32(node.WIDENED)).view(
-        np.int32
-    )
-    fields[narrow, node.WEIGHTS : node.WEIGHTS + 2] = (
-        np.where(unused, 0, inner)[narrow].astype(np.int32) * 0x10001
-    )
+    fields[:, node.THRESHOLD] = (splits.thresholds.clip(-1e30, 1e30) * np.float32(node.WIDENED)).view(np.int32)
+    fields[narrow, node.WEIGHTS : node.WEIGHTS + 2] = np.where(unused, 0, inner)[narrow].astype(np.int32) * 0x10001
     fields[:, node.WIDE_WEIGHTS : node.WIDE_WEIGHTS + 3] = weights.view(np.int32)
 
     # A rectangle's sum is one side less the opposite one. Where the inner rectangle has weight 2 and shares

@@ -11,6 +11,8 @@ from slidewin.models.cascade import Cascade, LbpSplits
 from slidewin.models.cascade_kernel import run_cascade, scratch_sizes
 from slidewin.models.cascade_program import Program, compile_cascade
 
+_ODDS = 0.1  # Ten windows at stride 1 and scale step 1.1 then make a score of one half.
+
 
 @dataclass(frozen=True, eq=False)
 class StageSums:
@@ -69,13 +71,15 @@ class StageSums:
 
 @dataclass(frozen=True, eq=False)
 class Votes(StageSums):
-    """Gives each window that passes a small score, for `merging.vote` to add up."""
+    """Gives each window that passes a small score, for `merging.vote` to add up.
 
-    min_contrast: float = 10.0
+    The number of windows on an object ranks as well alone as it does weighted by their last sums.
+    """
+
+    min_contrast: float = 5.0
     skip: bool = False
 
     def score(self, strips: Strips, threshold: float) -> Hits:
         """Every window that passes, whatever the threshold."""
-        places, sums = super().score(strips, threshold)
-        odds = np.full(len(sums), 0.1)
-        return Hits(places, odds / (1 + odds))
+        places, _ = super().score(strips, threshold)
+        return Hits(places, np.full(len(places), _ODDS / (1 + _ODDS)))

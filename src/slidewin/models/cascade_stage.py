@@ -122,9 +122,7 @@ def _as_floats(narrow: Vector) -> Vector:
 
 
 @inline
-def haar_stage(
-    base: Pointer, scale: Vector, node: Pointer, count: int, pieces: Pointer, masks: Pointer
-) -> Vector:
+def haar_stage(base: Pointer, scale: Vector, node: Pointer, count: int, pieces: Pointer, masks: Pointer) -> Vector:
     """The woven sum of the gains of `count` nodes. `scale` is one over each window's contrast."""
     total = splat(np.int32(0), LANES)
     while count:
@@ -143,9 +141,7 @@ def haar_stage(
                 narrow = _narrow_sum(base, taps + 2) * recast(_second_weight(constants, constants), np.uint16)
                 narrow -= _narrow_sum(base, taps)
                 if kind & WIDE == TRIPLE:
-                    narrow += _narrow_sum(base, taps + 4) * recast(
-                        _third_weight(constants, constants), np.uint16
-                    )
+                    narrow += _narrow_sum(base, taps + 4) * recast(_third_weight(constants, constants), np.uint16)
                 total += _haar_gain(_as_floats(narrow) * scale, constants, node, kind, masks)
                 node = node + HAAR_FIELDS
         else:
@@ -181,17 +177,9 @@ def _narrow_pattern(base: Pointer, taps: Pointer) -> Vector:
     d0, d1, d2 = _cell_row(base, taps + 6)
     centre = c1 - b1
     high = (
-        _bit(b0 - a0, centre, 128)
-        | _bit(b1 - a1, centre, 64)
-        | _bit(b2 - a2, centre, 32)
-        | _bit(c2 - b2, centre, 16)
+        _bit(b0 - a0, centre, 128) | _bit(b1 - a1, centre, 64) | _bit(b2 - a2, centre, 32) | _bit(c2 - b2, centre, 16)
     )
-    low = (
-        _bit(d2 - c2, centre, 8)
-        | _bit(d1 - c1, centre, 4)
-        | _bit(d0 - c0, centre, 2)
-        | _bit(c0 - b0, centre, 1)
-    )
+    low = _bit(d2 - c2, centre, 8) | _bit(d1 - c1, centre, 4) | _bit(d0 - c0, centre, 2) | _bit(c0 - b0, centre, 1)
     return _widen((high | low) ^ 0xFF)
 
 
@@ -212,9 +200,7 @@ def lbp_stage(base: Pointer, node: Pointer, count: int, pieces: Pointer, masks: 
     total = splat(np.int32(0), LANES)
     for _ in range(count):
         kind, taps = node[KIND], node + TAPS
-        pattern = (
-            _wide_pattern(base, pieces + node[PIECES]) if kind & WIDE == WIDE else _narrow_pattern(base, taps)
-        )
+        pattern = _wide_pattern(base, pieces + node[PIECES]) if kind & WIDE == WIDE else _narrow_pattern(base, taps)
         words, word = load(node + SUBSET, 8), pattern >> 5
         chosen = join(lookup(words, _low_half(word, word)), lookup(words, _high_half(word, word)))
         total += _reached((chosen << (pattern & 31)) >> 31, node, kind, masks) & node[GAIN]

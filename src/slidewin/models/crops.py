@@ -56,7 +56,5 @@ class Crops:
         with self._lock:
             scores = np.array(self.function(crops), np.float64)
         if scores.size != len(crops):
-            raise SlidewinError(
-                f"the function gave shape {scores.shape} for {len(crops)} crops; give one score each"
-            )
+            raise SlidewinError(f"the function gave shape {scores.shape} for {len(crops)} crops; give one score each")
         return scores.ravel()

@@ -127,7 +127,5 @@ def _grey(image: Any) -> NDArray[np.uint8]:
         hint = "; cv2.imread gives None for a file that it cannot read" if image is None else ""
         raise SlidewinError(f"the image is {type(image).__name__}, not a NumPy array{hint}")
     if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise SlidewinError(
-            f"the image is {image.dtype} of shape {image.shape}; give uint8 grey, BGR or BGRA"
-        )
+        raise SlidewinError(f"the image is {image.dtype} of shape {image.shape}; give uint8 grey, BGR or BGRA")
     return to_grey(image[..., 0] if image.shape[2:] == (1,) else image, bgr=True)

@@ -12,9 +12,7 @@ Rects = NDArray[np.int32]
 ArrayOrEmpty: TypeAlias = NDArray[Any] | tuple[()]
 
 
-def groupRectangles(
-    rectList: ArrayLike, groupThreshold: int, eps: float = 0.2
-) -> tuple[ArrayOrEmpty, ArrayOrEmpty]:
+def groupRectangles(rectList: ArrayLike, groupThreshold: int, eps: float = 0.2) -> tuple[ArrayOrEmpty, ArrayOrEmpty]:
     """The mean of each group of more than `groupThreshold` similar `x, y, width, height`, and its size."""
     try:
         rects = np.asarray(rectList)
@@ -28,13 +26,9 @@ def groupRectangles(
         or rects.dtype.kind not in "iu"
         or (rects != rects.astype(np.int32)).any()
     ):
-        raise SlidewinError(
-            f"rectList has shape {rects.shape} and type {rects.dtype}; give rows of four integers"
-        )
+        raise SlidewinError(f"rectList has shape {rects.shape} and type {rects.dtype}; give rows of four integers")
     threshold = check_whole("groupThreshold", groupThreshold, -(2**31))
-    grouped, counts, _ = group(
-        rects.astype(np.int32), np.zeros(len(rects)), threshold, check_number("eps", eps, 0)
-    )
+    grouped, counts, _ = group(rects.astype(np.int32), np.zeros(len(rects)), threshold, check_number("eps", eps, 0))
     return or_empty(grouped), or_empty(counts)
 
 

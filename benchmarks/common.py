@@ -1,0 +1,66 @@
+"""What the benchmarks share: the data's folder, timing in turns, and tables."""
+
+import contextlib
+import io
+import json
+import os
+import time
+from pathlib import Path
+
+SHARED = Path(os.environ.get("SLIDEWIN_DATA", Path(__file__).parents[2] / "shared"))
+DATA = SHARED / "data"
+
+
+def in_turns(*jobs, seconds=1.0, least=2):
+    """The best time of each job. They run in turns, so that a noisy neighbour slows them alike."""
+    times = [[] for _ in jobs]
+    start = time.perf_counter()
+    while len(times[0]) < least or time.perf_counter() - start < seconds:
+        for job, taken in zip(jobs, times, strict=True):
+            begun = time.perf_counter()
+            job()
+            taken.append(time.perf_counter() - begun)
+    return [min(taken) for taken in times]
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def coco_ap(labels, found, iou=0.5, rename=None):
+    """pycocotools' AP for `{file_name: Detections}` against a COCO dictionary, at up to 1,000 boxes an image."""
+    import numpy as np
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    ids = {category["name"]: category["id"] for category in labels["categories"]}
+    ids |= {old: ids[new] for old, new in (rename or {}).items()}
+    results = [
+        {"image_id": image["id"], "category_id": ids[label], "score": score, "bbox": [x, y, right - x, bottom - y]}
+        for image in labels["images"]
+        if image["file_name"] in found
+        for (x, y, right, bottom), score, label in found[image["file_name"]]
+        if label in ids
+    ]
+    with contextlib.redirect_stdout(io.StringIO()):
+        truth = COCO()
+        truth.dataset = {"info": {}} | labels
+        truth.createIndex()
+        judge = COCOeval(truth, truth.loadRes(results), "bbox")
+        judge.params.imgIds = [image["id"] for image in labels["images"] if image["file_name"] in found]
+        judge.params.iouThrs, judge.params.maxDets = np.array([iou]), [1000]
+        judge.params.areaRng, judge.params.areaRngLbl = [[0, 1e12]], ["all"]
+        judge.evaluate()
+        judge.accumulate()
+    precision = judge.eval["precision"]
+    return precision[precision > -1].mean()
+
+
+def read_labels(folder):
+    return json.loads((folder / "labels.json").read_text())

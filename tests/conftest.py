@@ -1,0 +1,62 @@
+import os
+from pathlib import Path
+
+import cv2
+import pytest
+from hypothesis import HealthCheck, settings
+
+import slidewin as sw
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+cv2.setNumThreads(1)  # With more, OpenCV's order of results varies.
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("SLIDEWIN_DATA", ROOT.parent / "shared"))
+    if not (folder / "data").is_dir():
+        pytest.skip(f"no data in {folder}; set SLIDEWIN_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def stock():
+    return Path(cv2.data.haarcascades)
+
+
+@pytest.fixture(scope="session")
+def face_xml(stock):
+    return stock / "haarcascade_frontalface_alt2.xml"
+
+
+@pytest.fixture(scope="session")
+def face_model(face_xml):
+    return sw.load(face_xml)
+
+
+@pytest.fixture(scope="session")
+def portrait_path():
+    return ROOT / "examples" / "astronaut.jpg"
+
+
+@pytest.fixture(scope="session")
+def portrait(portrait_path):
+    image = sw.read_image(portrait_path)[:300, 40:420].copy()
+    image.flags.writeable = False
+    return image
+
+
+@pytest.fixture(autouse=True)
+def _all_threads_again():
+    yield
+    sw.set_threads()

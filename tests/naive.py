@@ -1,0 +1,117 @@
+"""Slow, obvious twins of the kernels. They share no code with slidewin."""
+
+import math
+
+import numpy as np
+
+
+def resize(plane, size):
+    def weights(old, new):
+        matrix = np.zeros((new, old), np.int64)
+        for index in range(new):
+            centre = min(max(1 / (new / old) * (index + 0.5) - 0.5, 0), old - 1)
+            share = round((centre - math.floor(centre)) * 256)
+            matrix[index, math.floor(centre)] += 256 - share
+            matrix[index, math.ceil(centre)] += share
+        return matrix
+
+    exact = weights(plane.shape[0], size[1]) @ plane @ weights(plane.shape[1], size[0]).T
+    return ((exact + 2**15) >> 16).astype(np.uint8)
+
+
+def rect_sum(windows, rect, tilted=False):
+    """The sum of the pixels under a rectangle, in each of `(..., h, w)` windows."""
+    x, y, width, height = rect
+    rows, columns = np.indices(windows.shape[-2:])
+    if tilted:
+        along, down = (rows - y) + (columns + 1 - x), (rows - y) - (columns + 1 - x)
+        inside = (along >= 0) & (along < 2 * width) & (down >= 0) & (down < 2 * height)
+    else:
+        inside = (columns >= x) & (columns < x + width) & (rows >= y) & (rows < y + height)
+    return windows[..., inside].sum(axis=-1, dtype=np.int64)
+
+
+def lbp(windows, cell):
+    x, y, width, height = cell
+    ring = [(0, 0), (1, 0), (2, 0), (2, 1), (2, 2), (1, 2), (0, 2), (0, 1), (1, 1)]
+    *others, centre = (rect_sum(windows, (x + i * width, y + j * height, width, height)) for i, j in ring)
+    return sum((other >= centre) << (7 - place) for place, other in enumerate(others))
+
+
+def contrast(windows):
+    """The standard deviation of each window less its border, times that area."""
+    inner = windows[..., 1:-1, 1:-1].astype(np.int64)
+    return np.sqrt(inner[0, 0].size * (inner**2).sum(axis=(-1, -2)) - inner.sum(axis=(-1, -2)) ** 2)
+
+
+def haar(windows, rects, tilted):
+    value = np.zeros(windows.shape[:-2], np.float32)
+    for *rect, weight in rects:
+        value += np.float32(weight) * rect_sum(windows, rect, tilted).astype(np.float32)
+    with np.errstate(all="ignore"):
+        return value * (1 / contrast(windows)).astype(np.float32)
+
+
+def tree_value(windows, tree):
+    """A tree is a leaf's value, or a dictionary with a feature, a `left` and a `right`."""
+    if not isinstance(tree, dict):
+        return np.full(windows.shape[:-2], float(np.float32(tree)))
+    if "cell" in tree:
+        left = tree["subset"][lbp(windows, tree["cell"])]
+    else:
+        left = haar(windows, tree["rects"], tree["tilted"]) < np.float32(tree["threshold"])
+    return np.where(left, tree_value(windows, tree["left"]), tree_value(windows, tree["right"]))
+
+
+def cascade(windows, stages, min_contrast, skip):
+    """Which of `(rows, columns, h, w)` windows pass `(threshold, trees)` stages, and their last sums."""
+    alive = np.ones(windows.shape[:2], bool)
+    if min_contrast is not None:
+        alive = contrast(windows) > min_contrast * windows[0, 0, 1:-1, 1:-1].size
+    for index, (threshold, trees) in enumerate(stages):
+        sums = sum(tree_value(windows, tree) for tree in trees)
+        rejected = alive & (sums < np.float32(threshold) - np.float32(1e-5))
+        if skip and index == 0:
+            for column in range(1, alive.shape[1]):
+                alive[:, column] &= ~(alive[:, column - 1] & rejected[:, column - 1])
+        alive &= ~rejected
+    return alive, sums
+
+
+def overlap(a, b, over_smaller=False):
+    shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
+    areas = [(box[2] - box[0]) * (box[3] - box[1]) for box in (a, b)]
+    return shared and shared / (min(areas) if over_smaller else sum(areas) - shared)
+
+
+def greedy_groups(boxes, labels, threshold, over_smaller=False):
+    groups = []
+    for index, box in enumerate(boxes):
+        for group in groups:
+            if labels[group[0]] == labels[index] and overlap(boxes[group[0]], box, over_smaller) > threshold:
+                group.append(index)
+                break
+        else:
+            groups.append([index])
+    return groups
+
+
+def chains(count, linked):
+    groups = []
+    for index in range(count):
+        touched = [group for group in groups if any(linked(index, other) for other in group)]
+        groups = [group for group in groups if group not in touched]
+        groups.append(sorted([index, *(member for group in touched for member in group)]))
+    return sorted(groups)
+
+
+def mode(boxes, weights, start):
+    """The centre and side to which Dalal's mean shift takes a square box, among square boxes."""
+    sides = boxes[:, 2] - boxes[:, 0]
+    points = np.column_stack([(boxes[:, :2] + boxes[:, 2:]) / 2, np.log(sides)])
+    variances = np.column_stack([sides / 8, sides / 8, np.full(len(sides), math.log(1.3))]) ** 2
+    point = points[start]
+    for _ in range(500):
+        pull = weights * np.exp(-((points - point) ** 2 / variances).sum(1) / 2) / np.sqrt(variances.prod(1))
+        point = (pull @ (points / variances)) / (pull @ (1 / variances))
+    return point[0], point[1], math.exp(point[2])
