@@ -100,7 +100,8 @@ def to_xml(window, stages):
     is_lbp = "<rect>" in features[0]
     return (
         '<?xml version="1.0"?>\n<opencv_storage><cascade><stageType>BOOST</stageType>'
-        f"<featureType>{'LBP' if is_lbp else 'HAAR'}</featureType><width>{window[0]}</width><height>{window[1]}</height>"
+        f"<featureType>{'LBP' if is_lbp else 'HAAR'}</featureType><width>{window[0]}</width>"
+        f"<height>{window[1]}</height>"
         f"<featureParams><maxCatCount>{256 * is_lbp}</maxCatCount></featureParams>\n"
         f"<stages>{text}</stages><features>{chr(10).join(features)}</features></cascade></opencv_storage>\n"
     )

@@ -135,7 +135,7 @@ def test_a_function_is_never_entered_twice_at_once():
 
 def test_a_scorer_may_itself_detect(face_model, portrait):
     def score(crops):
-        sw.detect(face_model, portrait[:90, :90])
+        sw.detect(face_model, portrait, min_size=24, max_size=24)
         return bright_square(crops)
 
     image = scene([20, 30, 32, 42], [140, 80, 204, 144])

@@ -24,7 +24,7 @@ Array = TypeVar("Array", bound=NDArray[Any])
 _PACKAGE = __name__.partition(".")[0] + "."
 _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 
-plain: Callable[[int], int] = np.int64
+plain = cast(Callable[[int], int], np.int64)
 """In a kernel, makes an int64. Numba compiles a routine again for each literal or other integer type it gets."""
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from slidewin.core.jit import frozen, inline, kernel
 from slidewin.core.threads import scratch
-from slidewin.core.vector import LANES, convert, gather, load, pointer, recast, store
+from slidewin.core.vector import LANES, Pointer, convert, gather, load, pointer, recast, store
 
 SLACK = 8 * LANES
 """Bytes after a buffer's last pixel that kernels may read or overwrite."""
@@ -71,6 +71,27 @@ def _neighbours(position: int, level: int, step: float, source: int) -> tuple[in
     return before, int(np.rint((centre - before) * 256))
 
 
+@inline
+def _blend_rows(upper: Pointer, lower: Pointer, weight: int, first: int, stop: int, blended: Pointer) -> None:
+    if stop - first < LANES:
+        for x in range(first, stop):
+            blended[x] = upper[x] * (256 - weight) + lower[x] * weight
+        return
+    for start in range(first, stop, LANES):
+        x = start if start + LANES < stop else stop - LANES
+        above, below = convert(load(upper + x, LANES), np.uint16), convert(load(lower + x, LANES), np.uint16)
+        store(blended + x, above * (256 - weight) + below * weight)
+
+
+@inline
+def _blend_columns(blended: Pointer, offsets: Pointer, weights: Pointer, count: int, target: Pointer) -> None:
+    for x in range(0, count, LANES):
+        pairs = gather(blended, offsets + x, np.uint32, LANES)
+        left, right = pairs & 0xFFFF, pairs >> 16
+        mixed = (left << 8) + 0x8000 + (right - left) * load(weights + x, LANES)
+        store(target + x, convert(mixed >> 16, np.uint8))
+
+
 @kernel
 def _resize_cuts(
     planes: NDArray[np.uint8],
@@ -83,36 +104,22 @@ def _resize_cuts(
     blended, offsets = pointer(row), recast(pointer(columns), np.int32)
     for index in range(len(cuts)):
         cut = cuts[index]
-        padded = (cut.width + LANES - 1) // LANES * LANES
-        weights = offsets + padded
+        count, padded = cut.width, (cut.width + LANES - 1) // LANES * LANES
+        weights = pointer(columns) + padded
         for x in range(padded):
-            before, weight = _neighbours(cut.left + x, cut.level_width, cut.step_x, width)
-            offsets[x], weights[x] = before, weight
-        first, stop = offsets[0], offsets[cut.width - 1] + 2
-        stop = stop if stop < width else width
-        whole = stop - (stop - first) % LANES
-        copies = cut.step_x == 1 and cut.width >= LANES and offsets[cut.width - 1] - first == cut.width - 1
-        target = pointer(buffer) + cut.start
+            offsets[x], weights[x] = _neighbours(cut.left + x, cut.level_width, cut.step_x, width)
+        first, last = offsets[0], offsets[count - 1]
+        copies = cut.step_x == 1 and count >= LANES and last - first == count - 1
         for band in range(bands):
             for y in range(cut.height):
                 before, weight = _neighbours(cut.top + y, cut.level_height, cut.step_y, height)
                 upper = pointer(planes) + (band * height + before) * width
-                lower = upper + (width if weight else 0)
+                target = pointer(buffer) + (cut.start + (band * cut.height + y) * count)
                 if copies and not weight:
-                    for x in range(0, cut.width - LANES, LANES):
+                    for x in range(0, count - LANES, LANES):
                         store(target + x, load(upper + first + x, LANES))
-                    store(target + (cut.width - LANES), load(upper + (first + cut.width - LANES), LANES))
-                    target = target + cut.width
-                    continue
-                for x in range(first, whole, LANES):
-                    above = convert(load(upper + x, LANES), np.uint16)
-                    below = convert(load(lower + x, LANES), np.uint16)
-                    store(blended + x, above * (256 - weight) + below * weight)
-                for x in range(whole, stop):
-                    blended[x] = upper[x] * (256 - weight) + lower[x] * weight
-                for x in range(0, padded, LANES):
-                    pairs = gather(blended, offsets + x, np.uint32, LANES)
-                    left, right = pairs & 0xFFFF, pairs >> 16
-                    mixed = (left << 8) + (right - left) * recast(load(weights + x, LANES), np.uint32)
-                    store(target + x, convert((mixed + 0x8000) >> 16, np.uint8))
-                target = target + cut.width
+                    store(target + (count - LANES), load(upper + (last + 1 - LANES), LANES))
+                else:
+                    lower, stop = upper + (width if weight else 0), last + 2 if last + 2 < width else width
+                    _blend_rows(upper, lower, weight, first, stop, blended)
+                    _blend_columns(blended, offsets, weights, count, target)

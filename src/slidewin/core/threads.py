@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -92,3 +93,14 @@ def scratch(name: str, count: int, dtype: DTypeLike) -> NDArray[Any]:
         if size <= _MAX_KEPT_BYTES:
             vars(_local)[name] = array
     return array
+
+
+@contextmanager
+def borrowed(name: str, count: int, dtype: DTypeLike) -> Iterator[NDArray[Any]]:
+    """`scratch` that is safe to hold while a user's function runs, which may call slidewin again."""
+    array = scratch(name, count, dtype)
+    kept = vars(_local).pop(name, None)
+    try:
+        yield array
+    finally:
+        vars(_local)[name] = kept

@@ -61,8 +61,10 @@ def group_similar(found: Detections, min_count: int = 2, eps: float = 0.2, *, pe
     classes, eps = _classes(found, per_class), check_number("eps", eps, 0, 100)
     best, boxes, counts = means(found.boxes, clusters.similar(found.boxes, classes, eps))
     enough = counts >= check_whole("min_count", min_count, 1)
-    best, boxes, counts = best[enough], boxes[enough], counts[enough].astype(np.int64)
-    inside = clusters.inside_stronger(boxes, classes[best], counts, (boxes[:, 2:] - boxes[:, :2]) * eps)
+    best, boxes, counts = best[enough], boxes[enough], counts[enough]
+    inside = clusters.inside_stronger(
+        boxes, classes[best], counts.astype(np.int64), (boxes[:, 2:] - boxes[:, :2]) * eps
+    )
     return found[best].with_boxes(boxes)[~inside]
 
 
@@ -79,8 +81,8 @@ def mean_shift(found: Detections, *, per_class: bool = True) -> Detections:
 def vote(found: Detections, weight: float = 1.0, *, per_class: bool = True) -> Detections:
     """Add up weak evidence: each chain of similar boxes becomes one, whose odds are the sum of theirs.
 
-    The odds of a score `s` are `s / (1 - s)`, times `weight`. A group that is mostly covered by a stronger one is dropped.
-    This suits classic cascades, where one window proves little and a cluster proves much.
+    The odds of a score `s` are `s / (1 - s)`, times `weight`. A group that is mostly covered by a stronger one is
+    dropped. This suits classic cascades, where one window proves little and a cluster proves much.
     """
     leaders = clusters.similar(found.boxes, _classes(found, per_class), 0.2)
     scores = found.scores.clip(_TINY, 1 - _TINY)

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from slidewin.core.protocols import Scorer, Strips
 from slidewin.core.resize import CUT, SLACK, halve, resize_cuts, step_between
-from slidewin.core.threads import parallel_map, scratch
+from slidewin.core.threads import borrowed, parallel_map
 from slidewin.detection.pyramid import Level
 
 _STRIP_HEIGHT = 256  # Neighbouring strips overlap by a window, so much lower ones would repeat much work.
 _JOB_PIXELS = 600_000
 _MIN_JOB_PIXELS = 50_000  # Less work than this does not pay for waking a thread.
-_JOBS_PER_THREAD = 2
+_HEAD_START = 100_000  # The work that the calling thread does while the others wake.
 
 
 class _Strip(NamedTuple):
@@ -65,17 +65,17 @@ def plan_sweep(
     share = sum(math.prod(level.size) for level in levels) / threads
     strips = [strip for index, level in enumerate(levels) for strip in _cut(index, level, windows, share)]
     pixels = sum(strip.width * strip.height for strip in strips)
-    busy = min(threads * _JOBS_PER_THREAD if threads > 1 else 1, pixels // _MIN_JOB_PIXELS)
+    busy = min(threads, pixels // _MIN_JOB_PIXELS)
     count = min(max(busy, -(-pixels // (_JOB_PIXELS * threads)) * threads), len(strips))
     groups: list[list[_Strip]] = [[] for _ in range(count)]
-    loads = np.zeros(count)
+    loads = np.where(np.arange(count), _HEAD_START, 0)
     for strip in sorted(strips, key=lambda strip: -strip.work):
         lightest = loads.argmin()
         groups[lightest].append(strip)
         loads[lightest] += strip.work
     jobs: list[_Job] = []
     table: list[tuple[int, ...]] = []
-    for group in map(sorted, groups):
+    for group in map(sorted, filter(None, groups)):
         jobs.append(_job(shape, levels, group, len(table)))
         for strip in group:
             level = levels[strip.level]
@@ -91,13 +91,13 @@ def sweep(planes: NDArray[np.uint8], plan: Plan, scorers: Sequence[Scorer], thre
         octaves.append(halve(octaves[-1]))
 
     def run(job: _Job) -> list[tuple[NDArray[np.int64], NDArray[np.float64]]]:
-        pixels = scratch("strips", job.size + SLACK, np.uint8)
-        for octave, cuts in job.cuts:
-            resize_cuts(octaves[octave], cuts, pixels, job.widest)
-        hits = [
-            scorer.score(Strips(pixels, len(planes), grids), threshold)
-            for scorer, grids in zip(scorers, job.grids, strict=True)
-        ]
+        with borrowed("strips", job.size + SLACK, np.uint8) as pixels:
+            for octave, cuts in job.cuts:
+                resize_cuts(octaves[octave], cuts, pixels, job.widest)
+            hits = [
+                scorer.score(Strips(pixels, len(planes), grids), threshold)
+                for scorer, grids in zip(scorers, job.grids, strict=True)
+            ]
         return [(places + (job.first_strip, 0, 0), scores) for places, scores in hits]  # noqa: RUF005
 
     results = parallel_map(run, plan.jobs)

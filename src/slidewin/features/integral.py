@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from slidewin.core.jit import inline, routine
 from slidewin.core.vector import LANES, Pointer, convert, load, running_sum, shuffler, splat, store
 
-_PANEL_PIXELS = 256  # The rows under one row of windows then stay in a 32 kB cache.
+_PANEL_PIXELS = 384  # The rows under one row of windows then about fit the first-level cache.
 _LINE = 32  # Sums in one cache line.
 
 _even = shuffler(range(0, 2 * LANES, 2))

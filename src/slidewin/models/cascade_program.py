@@ -1,6 +1,6 @@
 """Compiles a `Cascade` into the tables that the kernel reads."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,7 +77,7 @@ def compile_cascade(cascade: Cascade, stride: int) -> Program:
         return np.asarray((run * runtime.RUN + taps - runs[run]) * LANES)
 
     runs = _cover(np.concatenate([offsets.ravel(), pieces]))
-    tables = [
+    tables: list[NDArray[Any]] = [
         _stage_table(cascade, units, origins, len(runs)).ravel(),
         runs,
         nodes_with(offsets),

@@ -60,7 +60,8 @@ def _plan(
 
 
 def _scales(size: Size, window: Size, step: float, min_size: Size, max_size: Size) -> NDArray[np.float32]:
-    factors, factor = [], 1.0
+    factors: list[float] = []
+    factor = 1.0
     while round(window[0] * factor) <= size[0] and round(window[1] * factor) <= size[1]:
         if len(factors) == limits.MAX_LEVELS:
             raise SlidewinError(f"scaleFactor={step} makes more than {limits.MAX_LEVELS:,} levels; raise it")
@@ -71,4 +72,4 @@ def _scales(size: Size, window: Size, step: float, min_size: Size, max_size: Siz
     wanted = ((windows >= min_size) & (windows <= max_size)).all(axis=1)
     if factors and not wanted.any():
         wanted[((windows - np.array(min_size, float)) ** 2).sum(axis=1).argmin()] = True
-    return scales[wanted]
+    return np.asarray(scales[wanted])
