@@ -8,13 +8,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from slidewin.api import detect, load
+    from slidewin.api.detecting import detect, detect_all
+    from slidewin.api.loading import load
     from slidewin.core.detections import Detections
     from slidewin.core.errors import SlidewinError
     from slidewin.core.threads import get_threads, set_threads
     from slidewin.detection.merging import average, group_overlapping, group_similar, mean_shift, nms, vote
     from slidewin.detection.scan import Scan
-    from slidewin.io.drawing import draw
+    from slidewin.detection.tiles import tile_grid
+    from slidewin.detection.tiling import Tiling
+    from slidewin.io.coco_results import to_coco
+    from slidewin.io.drawing import draw, draw_coverage
     from slidewin.io.images import read_image
     from slidewin.models.crops import Crops
 
@@ -25,9 +29,12 @@ __all__ = [
     "Detections",
     "Scan",
     "SlidewinError",
+    "Tiling",
     "average",
     "detect",
+    "detect_all",
     "draw",
+    "draw_coverage",
     "get_threads",
     "group_overlapping",
     "group_similar",
@@ -36,18 +43,24 @@ __all__ = [
     "nms",
     "read_image",
     "set_threads",
+    "tile_grid",
+    "to_coco",
     "vote",
 ]
 
 # Names are imported on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
-    "api": ("detect", "load"),
+    "api.detecting": ("detect", "detect_all"),
+    "api.loading": ("load",),
     "core.detections": ("Detections",),
     "core.errors": ("SlidewinError",),
     "core.threads": ("get_threads", "set_threads"),
     "detection.merging": ("average", "group_overlapping", "group_similar", "mean_shift", "nms", "vote"),
     "detection.scan": ("Scan",),
-    "io.drawing": ("draw",),
+    "detection.tiles": ("tile_grid",),
+    "detection.tiling": ("Tiling",),
+    "io.coco_results": ("to_coco",),
+    "io.drawing": ("draw", "draw_coverage"),
     "io.images": ("read_image",),
     "models.crops": ("Crops",),
 }

@@ -1,93 +1,92 @@
-"""Runs a detector over files and folders, and reports."""
+"""Runs a search over files and folders, and reports."""
 
-import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from PIL import Image
 
+from slidewin.api.detecting import Search
 from slidewin.cli.console import printable, say, with_progress
+from slidewin.cli.pictures import Pictures
 from slidewin.core import limits
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError
-from slidewin.io.drawing import draw, save_picture
 from slidewin.io.folders import find_images
-from slidewin.io.images import ImageLike, read_image
-from slidewin.io.results import Result, write_csv, write_results
+from slidewin.io.images import read_image
+from slidewin.io.results import Result, Writer, write_csv, write_results
 
 _MAX_LISTED = 20
 
 
-def run_batch(
-    find: Callable[[ImageLike], Detections], inputs: list[Path], output: Path | None, draw_folder: Path | None
-) -> bool:
-    """Process every image that can be read. Returns whether all could."""
-    Image.MAX_IMAGE_PIXELS = limits.MAX_IMAGE_PIXELS  # This process is ours, so Pillow's lower limit can go.
-    failures: list[SlidewinError] = []
-    totals: Counter[str] = Counter()
-    done = 0
+class _NothingRead(Exception):
+    """Stops a run before its empty results replace an earlier file."""
 
-    def complain(error: SlidewinError) -> None:
-        failures.append(error)
+
+class Batch:
+    """One run of a command over its inputs, leaving out the subfolder `skip`."""
+
+    def __init__(self, search: Search, inputs: list[Path], skip: Path | None) -> None:
+        Image.MAX_IMAGE_PIXELS = limits.MAX_IMAGE_PIXELS  # This process is ours, so Pillow's lower limit can go.
+        self._search, self._failed = search, False
+        self.paths = find_images(inputs, self._complain, skip)
+
+    def run(self, output: Path | None, writer: Writer | None, pictures: Pictures | None) -> bool:
+        """Process every image that can be read. Returns whether all could."""
+        results = self._results(pictures)
+        try:
+            if output == Path("-"):
+                write_csv(results, sys.stdout)
+            elif output:
+                write_results(self._summarised(results), output, writer)
+                say(f"Wrote {output}")
+            else:
+                for result in self._summarised(results):
+                    if len(self.paths) == 1:
+                        _list_boxes(result.found)
+        except _NothingRead:
+            return False
+        if pictures and pictures.place.exists():
+            say(f"Wrote {pictures.place}")
+        return not self._failed
+
+    def _complain(self, error: SlidewinError) -> None:
+        self._failed = True
         say(f"error: {error}")
 
-    paths = find_images(inputs, complain, skip=draw_folder)
-    pictures = _picture_paths(paths, draw_folder) if draw_folder and paths else {}
-    to_stdout = output == Path("-")
-
-    def process(path: Path) -> Result | SlidewinError:
-        try:
-            image = read_image(path)
-            found = find(image)
-        except SlidewinError as error:
-            return error if str(path) in str(error) else SlidewinError(f"{path}: {error}")
-        if path in pictures:
+    def _results(self, pictures: Pictures | None) -> Iterator[Result]:
+        def process(path: Path) -> tuple[Result | None, SlidewinError | None]:
+            result = None
             try:
-                save_picture(draw(image, found), pictures[path])
+                image = read_image(path)
+                result = Result(str(path), (image.shape[1], image.shape[0]), self._search(image))
+                if pictures:
+                    pictures.write(path, image, result.found)
             except SlidewinError as error:
-                complain(error)
-        return Result(str(path), (image.shape[1], image.shape[0]), found)
+                return result, error if str(path) in str(error) else SlidewinError(f"{path}: {error}")
+            return result, None
 
-    def results() -> Iterator[Result]:
-        nonlocal done
-        for result in with_progress(map(process, paths), len(paths), "Detecting"):
-            if isinstance(result, SlidewinError):
-                complain(result)
-                continue
-            done += 1
-            totals.update(result.found.counts())
-            if not to_stdout:
-                print(printable(f"{result.image}: {_counted(result.found.counts())}"))
-            yield result
-        if not done:  # An earlier file of results is worth more than an empty one.
+        any_read = False
+        for result, error in with_progress(self._search.stream(process, self.paths), len(self.paths), "Detecting"):
+            if error:
+                self._complain(error)
+            if result:
+                any_read = True
+                yield result
+        if not any_read:
             raise _NothingRead
 
-    try:
-        if to_stdout:
-            write_csv(results(), sys.stdout)
-        elif output:
-            write_results(results(), output)
-        else:
-            for result in results():
-                if len(paths) == 1:
-                    _list_boxes(result.found)
-    except _NothingRead:
-        return False
-    if len(paths) > 1 and not to_stdout:
-        print(
-            printable(f"In {done} of {len(paths)} images: " if done < len(paths) else f"In {done} images: ")
-            + printable(_counted(totals))
-        )
-    for written in (None if to_stdout else output, pictures[paths[0]] if len(pictures) == 1 else draw_folder):
-        if written and written.exists():
-            say(f"Wrote {written}")
-    return not failures
-
-
-class _NothingRead(Exception):
-    pass
+    def _summarised(self, results: Iterator[Result]) -> Iterator[Result]:
+        totals, done = Counter[str](), 0
+        for result in results:
+            totals.update(counts := result.found.counts())
+            done += 1
+            print(printable(f"{result.image}: {_counted(counts)}"))
+            yield result
+        if len(self.paths) > 1:
+            share = str(done) if done == len(self.paths) else f"{done} of {len(self.paths)}"
+            print(printable(f"In {share} images: {_counted(totals)}"))
 
 
 def _counted(counts: Mapping[str, int]) -> str:
@@ -101,23 +100,3 @@ def _list_boxes(found: Detections) -> None:
         print(f"  {score:5.2f} {' '.join(f'{side:6.0f}' for side in box)}  {printable(label)}")
     if len(found) > _MAX_LISTED:
         print(f"  and {len(found) - _MAX_LISTED} more; -o FILE.csv writes them all")
-
-
-def _picture_paths(paths: list[Path], folder: Path) -> dict[Path, Path]:
-    """Where each image is drawn: at its path below the inputs' common folder, and never over an input."""
-    if folder.exists() and not folder.is_dir():
-        raise SlidewinError(f"--draw needs a folder, but {folder} is a file")
-    whole = [Path(os.path.normpath(path.absolute())) for path in paths]
-    common = os.path.commonpath([path.parent for path in whole])
-    originals = {place.parent.resolve() for path in paths for place in (path, path.resolve())}
-    pictures: dict[Path, Path] = {}
-    taken: set[str] = set()
-    for path, absolute in zip(paths, whole, strict=True):
-        picture = folder / absolute.relative_to(common)
-        while picture.suffix.lower() not in (".jpg", ".jpeg", ".png") or str(picture).casefold() in taken:
-            picture = picture.with_name(picture.name + ".jpg")
-        if picture.resolve().parent in originals and picture.exists():
-            raise SlidewinError(f"--draw {folder} would overwrite {picture}, among the inputs; choose another folder")
-        taken.add(str(picture).casefold())
-        pictures[path] = picture
-    return pictures

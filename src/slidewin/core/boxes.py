@@ -1,7 +1,32 @@
-"""Box arithmetic for kernels. A box is a pointer to `xmin, ymin, xmax, ymax`."""
+"""Box arithmetic: row by row on `(n, 4)` arrays, and for kernels on pointers to one box."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from slidewin.core.jit import inline
 from slidewin.core.vector import Pointer
+
+
+def areas(boxes: NDArray[Any]) -> NDArray[np.float64]:
+    """Zero for a box that ends before it starts."""
+    return np.asarray(np.maximum(boxes[:, 2:] - boxes[:, :2], 0.0).prod(axis=1))
+
+
+def common(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+    """The part that two boxes share. It ends before it starts if there is none."""
+    return np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])])
+
+
+def iou(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:
+    shared = areas(common(a, b))
+    return shared / np.maximum(areas(a) + areas(b) - shared, 1e-300)
+
+
+def share_inside(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:
+    """How much of `a` lies in `b`."""
+    return areas(common(a, b)) / np.maximum(areas(a), 1e-300)
 
 
 @inline

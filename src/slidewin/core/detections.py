@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from slidewin.core.errors import SlidewinError
+from slidewin.core.errors import SlidewinError, need
 
 DEFAULT_LABEL = "object"
 _MAX_COORDINATE = 1e15
@@ -39,7 +39,9 @@ class Detections:
         self._fill(checked, _check_scores(scores, len(checked)), *_encode(labels, len(checked)))
 
     @classmethod
-    def from_ids(cls, boxes: ArrayLike, scores: ArrayLike, class_ids: ArrayLike, names: Sequence[str]) -> "Detections":
+    def from_ids(
+        cls, boxes: ArrayLike, scores: ArrayLike | None, class_ids: ArrayLike, names: Sequence[str]
+    ) -> "Detections":
         """Detections whose labels are `names[class_ids]`."""
         checked = _check_boxes(boxes)
         recoded, distinct = _encode(names, len(names))
@@ -58,6 +60,23 @@ class Detections:
             np.concatenate([part.scores for part in listed]),
             np.concatenate([part.class_ids + first for part, first in zip(listed, firsts, strict=False)]),
             [name for part in listed for name in part.names],
+        )
+
+    @classmethod
+    def from_supervision(cls, detections: Any, names: Sequence[str] | None = None) -> "Detections":
+        """From `supervision.Detections`. Labels are `names[class_id]`, else its class names, else its ids."""
+        ids = detections.class_id
+        if names is not None and ids is not None:
+            return cls.from_ids(detections.xyxy, detections.confidence, ids, names)
+        return cls(detections.xyxy, detections.confidence, detections.data.get("class_name", ids))
+
+    def to_supervision(self) -> Any:
+        """As `supervision.Detections`, with the labels in `data["class_name"]`."""
+        return need("supervision").Detections(
+            xyxy=self._boxes.copy(),
+            confidence=self._scores.copy(),
+            class_id=self._class_ids.astype(int),
+            data={"class_name": self.labels.astype(str)},
         )
 
     def _fill(

@@ -1,12 +1,22 @@
 """The exception that bad input raises, and the checks of arguments that many functions share."""
 
+import importlib
 import math
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
+from typing import Any
 
 
 class SlidewinError(Exception):
     """Bad input: a file, an array or an argument. The message names the cause and the fix."""
+
+
+def need(module: str, packages: str | None = None) -> Any:
+    """Import an optional module, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise SlidewinError(f"{error}; install it with `pip install {packages or module}`") from error
 
 
 def check_number(name: str, value: object, low: float, high: float = math.inf) -> float:

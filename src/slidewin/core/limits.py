@@ -12,6 +12,12 @@ MAX_LEVELS = 10_000
 MAX_WINDOW_SIDE = 4096
 """Width or height of any window, and the largest stride or padding."""
 
+MAX_TILE_SIDE = 8192
+"""Width or height of a tile or of a network's input."""
+
+MAX_TILES = 1_000_000
+"""Tiles in one pass."""
+
 MAX_CASCADE_BYTES = 32 * 2**20
 """Size of a cascade's XML. The largest stock file has 2.7 MB."""
 

@@ -1,5 +1,6 @@
 """What the drivers know about a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -70,3 +71,49 @@ class Detector(Protocol):
 
     def detect(self, image: NDArray[np.uint8], threshold: float) -> Detections:
         """The objects that score `threshold` or more in an `(h, w)` grey or `(h, w, 3)` RGB image."""
+
+
+class Network(Protocol):
+    """Finds the objects in pictures of about one size. The tiling driver makes a `Detector` of it."""
+
+    @property
+    def threshold(self) -> float:
+        """The score that suits everyday use."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The labels that it can give, or none if they are not known."""
+
+    @property
+    def input_size(self) -> tuple[int, int]:
+        """The width and height that it was trained on."""
+
+    @property
+    def alignment(self) -> int | None:
+        """It takes any size that is a multiple of this. With None it takes only `input_size`."""
+
+    @property
+    def batch(self) -> int:
+        """How many pictures a call should get."""
+
+    @property
+    def concurrent(self) -> bool:
+        """Whether to call it from several threads, one for each core."""
+
+    @property
+    def iou(self) -> float | None:
+        """The IoU at which each picture's boxes still need NMS, if they do."""
+
+    def run(self, pictures: Sequence[NDArray[np.uint8]], threshold: float, threads: int) -> list[Detections]:
+        """Detect in `(3, h, w)` RGB planes of one size, padding them on the right and below as it needs."""
+
+
+class Source(Protocol):
+    """Pixels that can be read a part at a time."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height."""
+
+    def read(self, level_size: tuple[int, int], box: Sequence[int]) -> NDArray[np.uint8]:
+        """The `(bands, h, w)` planes under `xmin, ymin, xmax, ymax` of the image resized to `level_size`."""

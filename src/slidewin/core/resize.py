@@ -5,6 +5,7 @@ order. Rows go first: that pass is contiguous, and leaves a single gather for ea
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,14 +42,18 @@ def resize_cuts(planes: NDArray[np.uint8], cuts: NDArray[Any], buffer: NDArray[n
 
 
 def resize(
-    planes: NDArray[np.uint8], size_wh: tuple[int, int], step_xy: tuple[float, float] | None = None
+    planes: NDArray[np.uint8],
+    size_wh: tuple[int, int],
+    step_xy: tuple[float, float] | None = None,
+    box: Sequence[int] | None = None,
 ) -> NDArray[np.uint8]:
-    """Resize `(bands, h, w)` planes. By default, the step is the one that makes the borders meet."""
+    """Resize `(bands, h, w)` planes, or make only a `box` of the result. By default the borders meet."""
     bands, source_height, source_width = planes.shape
-    width, height = size_wh
-    steps = step_xy or (step_between(source_width, width), step_between(source_height, height))
+    steps = step_xy or (step_between(source_width, size_wh[0]), step_between(source_height, size_wh[1]))
+    left, top, right, bottom = box or (0, 0, *size_wh)
+    width, height = right - left, bottom - top
     buffer = np.empty(bands * height * width + SLACK, np.uint8)
-    cut = np.array([(0, 0, 0, width, height, width, height, *steps)], CUT)
+    cut = np.array([(0, left, top, width, height, *size_wh, *steps)], CUT)
     resize_cuts(np.ascontiguousarray(planes), cut, buffer, width)
     return buffer[:-SLACK].reshape(bands, height, width)
 

@@ -1,11 +1,14 @@
 """The one thread pool, and each thread's scratch memory."""
 
+import operator
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -26,13 +29,15 @@ def _cores() -> int:
 
 def _renew_pool() -> None:
     global _pool
-    _pool = ThreadPoolExecutor(max(_count - 1, 1), thread_name_prefix="slidewin")
+    _pool = ThreadPoolExecutor(_count, thread_name_prefix="slidewin")
 
 
 _count = _cores()
 _pool: ThreadPoolExecutor
 _renew_pool()
 _local = threading.local()
+_locks: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_locks_lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_pool)  # A child inherits the pool but not its threads.
 
@@ -77,6 +82,53 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
             if not helper.cancel():
                 helper.result()
     return results
+
+
+def parallel_stream(
+    function: Callable[[Item], Result], items: Iterable[Item], weigh: Callable[[Item], float]
+) -> Iterator[Result]:
+    """`map(function, items)` on the pool, a few items ahead of the reader.
+
+    The weights of the items in hand stay under 1, unless one alone is heavier. A thread with no item helps
+    with the others' `parallel_map`.
+    """
+    count = operator.length_hint(items, _count)
+    if _count == 1 or count < 2:
+        yield from map(function, items)
+        return
+
+    def work(item: Item, crowded: bool) -> Result:
+        _local.crowded = crowded
+        try:
+            return function(item)
+        finally:
+            _local.crowded = False
+
+    in_hand: deque[tuple[Future[Result], float]] = deque()
+    try:
+        for item in items:
+            weight = weigh(item)
+            while in_hand and (len(in_hand) >= 2 * _count or weight + sum(w for _, w in in_hand) > 1):
+                yield in_hand.popleft()[0].result()
+            in_hand.append((_pool.submit(work, item, 2 * min(count, 1 / max(weight, 1e-9)) > _count), weight))
+        while in_hand:
+            yield in_hand.popleft()[0].result()
+    finally:
+        for future, _ in in_hand:
+            future.cancel()
+
+
+def spare_threads() -> int:
+    """The threads that a library may use for this call: one, if a stream keeps the others busy."""
+    return 1 if getattr(_local, "crowded", False) else _count
+
+
+def lock_for(function: Callable[..., Any]) -> AbstractContextManager[Any]:
+    """The lock that everything which wraps this function shares."""
+    key = id(getattr(function, "__self__", function))  # Each look-up of a method makes a new object.
+    with _locks_lock:
+        lock: AbstractContextManager[Any] = _locks.setdefault(key, threading.RLock())
+    return lock
 
 
 def scratch(name: str, count: int, dtype: DTypeLike) -> NDArray[Any]:

@@ -1,6 +1,7 @@
-"""Decides which boxes belong together. Each function gives every box the index of its cluster's first box."""
+"""Decides which boxes belong together. Leaders give every box the index of its cluster's first box."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +49,19 @@ def similar(boxes: Boxes, classes: Classes, eps: float) -> Leaders:
     return leaders
 
 
+def touching(boxes: Boxes, classes: Classes, groups: NDArray[Any] | None = None) -> NDArray[np.int64]:
+    """`(m, 2)` pairs of boxes of one class, but not of one group, that share any area. The earlier is first."""
+    if len(boxes) < 2:
+        return np.empty((0, 2), np.int64)
+    boxes = np.ascontiguousarray(boxes, np.float64)
+    arguments = build_tree(boxes), frozen(boxes), frozen(classes)
+    apart = np.arange(len(boxes)) if groups is None else groups.astype(np.int64)
+    pairs = np.empty((4 * len(boxes), 2), np.int64)
+    while (count := _touching(*arguments, apart, pairs)) > len(pairs):
+        pairs = np.empty((count, 2), np.int64)
+    return pairs[:count]
+
+
 def inside_stronger(boxes: Boxes, classes: Classes, counts: NDArray[np.int64], margins: Boxes) -> NDArray[np.bool_]:
     """OpenCV's last step: which boxes lie within another, widened by its `(n, 2)` margins, that has more
     members than they have and more than three. A box of under three members loses to any."""
@@ -84,6 +98,22 @@ def _greedy(
                 shared = intersection(a, b)
                 if shared / (least(area(a), area(b)) if over_smaller else area(a) + area(b) - shared) > threshold:
                     leaders[other] = first
+
+
+@kernel
+def _touching(tree: BoxTree, boxes: Boxes, classes: Classes, groups: Leaders, pairs: NDArray[np.int64]) -> int:
+    """Counts all the pairs, and writes those that fit."""
+    count = 0
+    for first in range(len(boxes)):
+        a = pointer(boxes) + 4 * first
+        for index in range(search(tree, a[0], a[1], a[2], a[3])):
+            other = tree.found[index]
+            wanted = other > first and classes[other] == classes[first] and groups[other] != groups[first]
+            if wanted and intersection(a, pointer(boxes) + 4 * other) > 0:
+                if count < len(pairs):
+                    pairs[count, 0], pairs[count, 1] = first, other
+                count += 1
+    return count
 
 
 @inline

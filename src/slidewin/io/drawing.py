@@ -3,6 +3,8 @@
 import zlib
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from slidewin.core.detections import Detections
@@ -10,18 +12,8 @@ from slidewin.io.files import replacing
 from slidewin.io.images import ImageLike, read_image
 
 # Bright, so that they show on photos and carry black text.
-_COLOURS = (
-    "#00e5ff",
-    "#ffd600",
-    "#76ff03",
-    "#ff6ec7",
-    "#ff9100",
-    "#b388ff",
-    "#1de9b6",
-    "#ff6e6e",
-    "#82b1ff",
-    "#eeeeee",
-)
+_COLOURS = ("#00e5ff", "#ffd600", "#76ff03", "#ff6ec7", "#ff9100", "#b388ff", "#1de9b6", "#ff6e6e", "#82b1ff", "#eee")
+_COVERAGE = np.array([(0, 0, 0), (255, 255, 200), (255, 150, 40), (230, 30, 30), (120, 0, 60)], np.uint8)
 _MAX_JPEG_SIDE = 65_500
 
 
@@ -44,6 +36,18 @@ def draw(image: ImageLike, found: Detections) -> Image.Image:
             pen.rectangle((left, top, left + width, top + height), fill=colours[label])
             pen.text((left, top), caption, fill="black", font=font)
     return picture
+
+
+def draw_coverage(image: ImageLike, tiles: ArrayLike) -> Image.Image:
+    """A new RGB picture, tinted by how many of the `(n, 4)` tiles show each pixel.
+
+    One is pale, two orange, three red, and four or more dark purple.
+    """
+    picture = Image.fromarray(read_image(image)).convert("RGB")
+    counts = np.zeros(picture.size[::-1], np.uint8)
+    for xmin, ymin, xmax, ymax in np.rint(np.reshape(tiles, (-1, 4))).clip(0).astype(int).tolist():
+        counts[ymin:ymax, xmin:xmax] += counts[ymin:ymax, xmin:xmax] < len(_COVERAGE) - 1
+    return Image.blend(picture, Image.fromarray(_COVERAGE[counts]), 0.4)
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:

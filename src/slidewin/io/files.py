@@ -1,5 +1,6 @@
 """Opening files so that errors name them, and so that a failed write loses nothing."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -20,6 +21,18 @@ def reading(path: Path, what: str) -> Iterator[BinaryIO]:
             yield file
     except (OSError, SlidewinError) as error:
         raise SlidewinError(f"cannot read {path} as {what}: {_reason(error)}") from error
+
+
+def read_text(path: Path, what: str, limit: int) -> str:
+    """A UTF-8 file of at most `limit` bytes that should hold `what`."""
+    with reading(path, what) as file:
+        data = file.read(min(os.fstat(file.fileno()).st_size or limit, limit) + 1)
+        if len(data) > limit:
+            raise SlidewinError(f"it is larger than the limit of {limit >> 20} MB")
+        try:
+            return data.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise SlidewinError("it is not UTF-8 text; save it as UTF-8") from error
 
 
 @contextmanager

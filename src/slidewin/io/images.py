@@ -1,6 +1,8 @@
 """Reads photos as upright 8-bit grey or RGB arrays. The content decides the format, not the name."""
 
+import contextlib
 import functools
+import math
 import os
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
@@ -27,6 +29,7 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "HEIF", "TIFF", "WEBP", "AVIF", 
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _PIXELS_AT_A_TIME = 1 << 17
+_PIXELS_AT_ONCE = 52_000_000
 
 
 def read_image(image: ImageLike) -> NDArray[np.uint8]:
@@ -42,6 +45,31 @@ def read_image(image: ImageLike) -> NDArray[np.uint8]:
     if hasattr(image, "__array__"):
         return standardise(np.asarray(image))
     raise SlidewinError(f"the image is {type(image).__name__}; give a path, a PIL image or a NumPy array")
+
+
+def read_mask(image: str | os.PathLike[str] | Image.Image) -> NDArray[np.bool_]:
+    """Where a picture is painted, if it is partly transparent, and otherwise where it is light."""
+    pixels = read_image(image)
+    with contextlib.suppress(UnidentifiedImageError), contextlib.ExitStack() as stack:
+        picture = image if isinstance(image, Image.Image) else stack.enter_context(Image.open(Path(image)))
+        if picture.has_transparency_data:
+            painted = _upright(np.asarray(picture.convert("RGBA").getchannel("A")), _orientation(picture)) > 0
+            if not painted.all():
+                return painted
+    light = pixels if pixels.ndim == 2 else pixels.max(axis=2)
+    return np.asarray(light > light.max() // 2)
+
+
+def memory_share(image: ImageLike) -> float:
+    """An image's share of the pixels that may be in memory at once, from its header alone."""
+    if not isinstance(image, str | os.PathLike):
+        return math.prod(image.size if isinstance(image, Image.Image) else np.shape(image)[:2]) / _PIXELS_AT_ONCE
+    _register_heif()
+    try:
+        with Image.open(Path(image), formats=_FORMATS) as opened:
+            return math.prod(opened.size) / _PIXELS_AT_ONCE
+    except Exception:  # Reading it will say what is wrong.
+        return 1
 
 
 def _decoded(decode: Any, source: Any) -> NDArray[np.uint8]:

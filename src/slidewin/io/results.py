@@ -25,6 +25,9 @@ class Result(NamedTuple):
     found: Detections
 
 
+Writer = Callable[[Iterable[Result], TextIO], None]
+
+
 def write_csv(results: Iterable[Result], file: TextIO) -> None:
     """A row for each detection."""
     writer = csv.writer(file)
@@ -44,18 +47,12 @@ def write_json(results: Iterable[Result], file: TextIO) -> None:
     file.write("\n]}\n")
 
 
-_WRITERS: dict[str, Callable[[Iterable[Result], TextIO], None]] = {".csv": write_csv, ".json": write_json}
-
-
-def write_results(results: Iterable[Result], path: Path) -> None:
-    """Write the format that the extension names. The file appears only when it is complete."""
-    write = next((write for suffix, write in _WRITERS.items() if path.name.lower().endswith(suffix)), None)
+def write_results(results: Iterable[Result], path: Path, write: Writer | None = None) -> None:
+    """Write the format that the extension names, or with `write`. The file appears only when it is complete."""
+    write = write or {".csv": write_csv, ".json": write_json}.get(path.suffix.lower())
     if write is None:
-        raise SlidewinError(f"cannot tell a format from the name {path}; end it with {' or '.join(_WRITERS)}")
-    with (
-        replacing(path) as partial,
-        partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
-    ):
+        raise SlidewinError(f"cannot tell a format from the name {path}; end it with .csv, .json or .coco.json")
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
         write(results, file)
 
 

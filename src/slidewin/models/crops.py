@@ -1,6 +1,5 @@
 """Any function on batches of crops as a `Scorer`."""
 
-import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +10,7 @@ from slidewin.core import limits
 from slidewin.core.detections import DEFAULT_LABEL
 from slidewin.core.errors import SlidewinError, check_pair
 from slidewin.core.protocols import Hits, Strips
+from slidewin.core.threads import lock_for
 
 _BATCH_BYTES = 4 * 2**20
 
@@ -33,7 +33,7 @@ class Crops:
             raise SlidewinError(f"{function!r} is not a function from crops to scores")
         self.function, self.label = function, label
         self.window = check_pair("window", window, 1, limits.MAX_WINDOW_SIDE)
-        self._lock = threading.Lock()
+        self._lock = lock_for(function)
 
     def score(self, strips: Strips, threshold: float) -> Hits:
         """The windows that score `threshold` or more."""

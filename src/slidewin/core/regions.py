@@ -1,0 +1,44 @@
+"""Parts of an image in which detections are kept or left out. A box counts where its centre lies."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidewin.core.errors import SlidewinError
+
+_SAME_SHAPE = 0.02
+
+
+class Polygons(NamedTuple):
+    """Each polygon is a list of `(n, 2)` rings in image pixels. A ring inside another is a hole."""
+
+    polygons: Sequence[Sequence[NDArray[np.float64]]]
+
+    def contains(self, points: NDArray[np.float64], size: tuple[int, int]) -> NDArray[np.bool_]:
+        (x, y), inside = points.T, np.zeros(len(points), np.bool_)
+        for rings in self.polygons:
+            crossings = np.zeros(len(points), np.bool_)
+            for ring in rings:
+                for (x0, y0), (x1, y1) in zip(ring.tolist(), np.roll(ring, 1, axis=0).tolist(), strict=True):
+                    if y0 != y1:
+                        crossings ^= ((y0 > y) != (y1 > y)) & (x < x0 + (y - y0) * (x1 - x0) / (y1 - y0))
+            inside |= crossings
+        return inside
+
+
+class Mask(NamedTuple):
+    """True inside. It may be smaller or larger than the image, if it has the same proportions."""
+
+    inside: NDArray[np.bool_]
+
+    def contains(self, points: NDArray[np.float64], size: tuple[int, int]) -> NDArray[np.bool_]:
+        height, width = self.inside.shape
+        if abs(width * size[1] / size[0] - height) > 1 + _SAME_SHAPE * height:
+            raise SlidewinError(f"the mask is {width}×{height}, which is not the shape of a {size[0]}×{size[1]} image")
+        cells = (points * (width, height) / size).astype(np.intp).clip(0, (width - 1, height - 1))
+        return np.asarray(self.inside[cells[:, 1], cells[:, 0]])
+
+
+Region: TypeAlias = Polygons | Mask

@@ -1,0 +1,154 @@
+"""Merges the boxes of overlapping tiles, knowing which tile gave each and which of its sides were cut.
+
+Two boxes from different tiles are one object if they agree about the strip that both tiles show. The best
+agreements are joined first, and an object never gets two boxes from one tile, so what the detector told
+apart stays apart.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidewin.core.boxes import areas, common, iou, share_inside
+from slidewin.detection import clusters
+from slidewin.detection.clusters import Boxes, Classes
+from slidewin.detection.tiles import Grid
+
+MARGIN = 3
+"""A box that comes this many pixels near a tile's inner edge may have been cut by it."""
+
+_SAME = 0.5  # The IoU from which two boxes are one object.
+_WITHIN = 0.7  # The share of a box that must lie in another for it to be a part of that one.
+_BLUR = 2.5  # How far a coarse box's sides are off, in its own pixels.
+_VISIBLE = 12  # The shorter side from which a pass should see an object, in its own pixels.
+
+Flags = NDArray[np.bool_]
+TileBoxes = tuple[Boxes, NDArray[np.float64], Classes, NDArray[np.int64]]
+"""Boxes, scores, classes, and the tile that gave each."""
+
+
+class Objects(NamedTuple):
+    """What one pass found."""
+
+    boxes: Boxes
+    scores: NDArray[np.float64]
+    classes: Classes
+    is_open: Flags
+    """It ends at a seam, with nothing found beyond."""
+    is_stitched: Flags
+    """No tile showed it whole."""
+
+    def subset(self, which: NDArray[np.generic]) -> "Objects":
+        return Objects._make(column[which] for column in self)  # type: ignore[index]
+
+
+def join_tiles(
+    boxes: Boxes, scores: NDArray[np.float64], classes: Classes, tiles: NDArray[np.int64], grid: Grid
+) -> Objects:
+    """One box for each object, from boxes in the grid's pixels. `tiles` says which tile gave each."""
+    views = grid.boxes[tiles]
+    cut = grid.cut_sides(boxes, views, MARGIN)
+    is_cut = np.asarray(cut.any(axis=1))
+    if len(grid.xs) == len(grid.ys) == 1:
+        return Objects(boxes, scores, classes, is_cut, is_cut)
+    leaders, seen_in = _match(boxes, classes, tiles, views, cut if grid.least_overlap < 2 * MARGIN else None)
+
+    order = np.lexsort((-scores, is_cut, leaders))
+    starts = np.flatnonzero(np.diff(leaders[order], prepend=-1))
+    best, hulls = order[starts], _hulls(boxes[order], starts)
+    # A whole box speaks for the object, unless another tile saw it go on outside that box's tile.
+    whole = ~is_cut[best] & ((hulls - views[best]) * (1, 1, -1, -1) >= 0).all(axis=1)
+    is_open = ~whole & grid.cut_sides(hulls, _hulls(views[order], starts), MARGIN).any(axis=1)
+    merged = np.where(whole[:, None], boxes[best], hulls)
+    objects = Objects(merged, np.maximum.reduceat(scores[order], starts), classes[best], is_open, ~whole)
+
+    # A fragment yields to a tile that showed more of its place, and to a box around it from other tiles.
+    dropped = is_open & grid.holds(merged, MARGIN)
+    pairs = clusters.touching(merged, objects.classes)
+    parts, others = np.concatenate([pairs, pairs[:, ::-1]]).T
+    inside = is_open[parts] & ~dropped[others] & (share_inside(merged[parts], merged[others]) > _WITHIN)
+    inside &= areas(merged[parts]) < areas(merged[others])
+    for part, other in zip(parts[inside].tolist(), others[inside].tolist(), strict=True):
+        dropped[part] |= seen_in[leaders[best[part]]].isdisjoint(seen_in[leaders[best[other]]])
+    return objects.subset(~dropped)
+
+
+def add_coarse(fine: Objects, coarse: Objects, is_large: Flags, is_cut: Flags, pixel: float) -> Objects:
+    """Let a coarser pass, in the same coordinates, supply what the finer one cannot see well.
+
+    Args:
+        is_large: which coarse objects are too large for the network at the finer scale.
+        is_cut: which are cut by the finer pass's seams.
+        pixel: the size of the coarse pass's pixels.
+    """
+    both, count = Objects._make(np.concatenate(pair) for pair in zip(fine, coarse, strict=True)), len(fine.scores)
+    needed = np.concatenate([np.zeros(count, np.bool_), is_large | is_cut])
+    large = np.concatenate([np.zeros(count, np.bool_), is_large])
+    if not needed.any():
+        return fine
+    small, big = clusters.touching(both.boxes, both.classes, groups=np.arange(len(needed)) >= count).T
+    overlaps = iou(both.boxes[small], both.boxes[big])
+    close = (np.abs(both.boxes[small] - both.boxes[big]) <= _BLUR * pixel).all(axis=1)
+
+    kept, matched, scores = needed | (np.arange(len(needed)) < count), np.zeros_like(needed), both.scores.copy()
+    candidates = np.flatnonzero(close | (overlaps > _SAME))
+    for pair in candidates[np.lexsort((-overlaps[candidates], -scores[big[candidates]], ~close[candidates]))].tolist():
+        ours, theirs = small[pair], big[pair]
+        if matched[ours] or matched[theirs]:
+            continue
+        matched[ours] = matched[theirs] = True
+        if needed[theirs]:
+            trusted = not both.is_open[ours] and (
+                scores[ours] >= scores[theirs] or not (large[theirs] or both.is_stitched[ours])
+            )
+            kept[theirs if close[pair] or trusted else ours] = False
+            scores[ours] = scores[theirs] = max(scores[ours], scores[theirs])
+
+    # Up close, a network takes a leg or a wheel for the object. The coarse pass would have seen a real one.
+    sides = both.boxes[small, 2:] - both.boxes[small, :2]
+    is_part = both.is_open[small] | (
+        large[big] & (sides.min(axis=1) >= _VISIBLE * pixel) & (scores[small] < scores[big])
+    )
+    inside = share_inside(both.boxes[small], both.boxes[big]) > _WITHIN
+    kept[small[is_part & inside & needed[big] & ~matched[small]]] = False
+    return both._replace(scores=scores).subset(kept)
+
+
+def _match(
+    boxes: Boxes, classes: Classes, tiles: NDArray[np.int64], views: NDArray[np.int64], abutting: Flags | None
+) -> tuple[NDArray[np.int64], list[set[int]]]:
+    """Each box's object, named by one of its boxes, and under that index the tiles that saw it."""
+    if abutting is not None:  # With no strip to compare, let cut boxes reach a pixel into the next tile.
+        views = views + (-1, -1, 1, 1)  # noqa: RUF005
+        boxes = np.where(abutting, views, boxes)
+    first, second = clusters.touching(boxes, classes, groups=tiles).T
+    strips = common(views[first], views[second])
+    agreement = iou(common(boxes[first], strips), common(boxes[second], strips))
+    alike = agreement > _SAME
+    first, second, agreement = first[alike], second[alike], agreement[alike]
+
+    # Large objects can look alike in a strip. Such ties wait until other strips have had their say.
+    rivals = _repeats(first, tiles[second], agreement) + _repeats(second, tiles[first], agreement)
+    order = np.lexsort((-areas(boxes[first]) * areas(boxes[second]), rivals, -agreement))
+    leaders, seen_in = list(range(len(boxes))), [{tile} for tile in tiles.tolist()]
+    members = [[index] for index in leaders]
+    for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):
+        lesser, greater = sorted((leaders[a], leaders[b]), key=lambda leader: len(members[leader]))
+        if seen_in[lesser].isdisjoint(seen_in[greater]):
+            seen_in[greater] |= seen_in[lesser]
+            members[greater] += members[lesser]
+            for member in members[lesser]:
+                leaders[member] = greater
+    return np.array(leaders, np.int64), seen_in
+
+
+def _repeats(*columns: NDArray[np.generic]) -> NDArray[np.int64]:
+    """How often each row occurs."""
+    _, rows, counts = np.unique(np.stack(columns, axis=1), axis=0, return_inverse=True, return_counts=True)
+    return np.asarray(counts[rows.ravel()])
+
+
+def _hulls(boxes: NDArray[Any], starts: NDArray[np.int64]) -> NDArray[Any]:
+    """The box around each run of boxes."""
+    return np.hstack([np.minimum.reduceat(boxes[:, :2], starts), np.maximum.reduceat(boxes[:, 2:], starts)])

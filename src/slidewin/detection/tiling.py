@@ -1,0 +1,167 @@
+"""The tiling driver: makes a `Detector` for images of any size of a `Network`."""
+
+import itertools
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidewin.core import limits
+from slidewin.core.detections import Detections
+from slidewin.core.errors import SlidewinError, check_choice, check_number, check_pair
+from slidewin.core.pixels import to_planes
+from slidewin.core.protocols import Network, Source
+from slidewin.core.source import ArraySource
+from slidewin.core.threads import parallel_map, spare_threads
+from slidewin.detection import merging, seams
+from slidewin.detection.tiles import Grid, Size, region_grid, shared_pixels, tile_grid
+
+MERGES = ("seams", "nms", "nms-ios", "none")
+
+_TILE_OVERLAP, _REGION_OVERLAP = 0.2, 0.1
+_REGION_PIXELS = 1_500_000  # Attention costs the square of the area, and sees all of it.
+_MAX_SHRINK = 8  # An object too large for one pass is then still an eighth of the input in the next.
+_MIN_SHRINK = 3  # For a network that takes any size, so that a coarse pass adds a ninth at most.
+_MIN_TILE = 16
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Runs a network over an image in parts, and over shrunken copies for large objects, and merges once.
+
+    Args:
+        network: what finds objects in one part.
+        zoom: how much the image is enlarged first, or "fit" for one pass at the network's input size.
+        tile: the pixels of the zoomed image that make one input, as one number or `(width, height)`. By
+            default the network's own size; a network with one resizes other tiles to it.
+        overlap: the least share of a tile that its neighbours show too: 0.2, or with `share` 0.1.
+        share: run once over regions of several tiles, where the network allows. True unless `tile` is given.
+        coarse: whether to make the passes over shrunken copies.
+        merge: "seams"; "nms" or "nms-ios" at 0.5, after dropping the boxes that touch a seam; or "none".
+    """
+
+    network: Network
+    _: KW_ONLY
+    zoom: float | Literal["fit"] = 1.0
+    tile: int | Size | None = None
+    overlap: float | None = None
+    share: bool | None = None
+    coarse: bool = True
+    merge: str = "seams"
+
+    def __post_init__(self) -> None:
+        if self.zoom != "fit":
+            check_number("zoom", self.zoom, 0.001, 100)
+        if self.tile is not None:
+            check_pair("tile", self.tile, _MIN_TILE, limits.MAX_TILE_SIDE)
+        check_number("overlap", self.overlap or 0, 0, 0.9)
+        check_choice("merge", self.merge, MERGES)
+
+    @property
+    def threshold(self) -> float:
+        return self.network.threshold
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.network.classes
+
+    @property
+    def shares(self) -> bool:
+        """Whether the network runs over regions in place of tiles."""
+        return self.network.alignment is not None and (self.tile is None if self.share is None else self.share)
+
+    def passes(self, size_wh: Size) -> list[Grid]:
+        """The tiles of each pass over an image of this size, the finest first, each in its own pixels."""
+        size, (tile, zoom) = check_pair("size_wh", size_wh, 1), self._tile_and_zoom()
+        fit = min(tile[0] / size[0], tile[1] / size[1])
+        zooms = [fit if self.zoom == "fit" else zoom * self.zoom]
+        while self.coarse and zooms[-1] > fit * (1 + 1e-9):
+            zooms.append(zooms[-1] / min(max(zooms[-1] / fit, _MIN_SHRINK if self.shares else 1), _MAX_SHRINK))
+        if size[0] * size[1] * zooms[0] ** 2 > limits.MAX_LEVEL_PIXELS:
+            raise SlidewinError(f"zoom={self.zoom} makes more than {limits.MAX_LEVEL_PIXELS:,} pixels; lower it")
+        return [self._grid((max(round(size[0] * z), 1), max(round(size[1] * z), 1)), tile) for z in zooms]
+
+    def tiles(self, size_wh: Size) -> NDArray[np.float64]:
+        """The `(n, 4)` boxes of the finest pass's tiles or regions, in image pixels."""
+        grid = self.passes(size_wh)[0]
+        return np.asarray(grid.boxes * np.tile(np.divide(size_wh, grid.size), 2))
+
+    def detect(self, image: NDArray[np.uint8], threshold: float) -> Detections:
+        """The objects that score `threshold` or more in an `(h, w)` grey or `(h, w, 3)` RGB image."""
+        source = ArraySource(to_planes(image, 3))
+        grids = self.passes(source.size)
+        names, columns = _columns(grids, self._run(source, grids, threshold), threshold)
+        scales = [np.tile(np.divide(source.size, grid.size), 2) for grid in grids]
+        if self.merge == "seams":
+            found = self._join(grids, columns, scales)
+            return Detections.from_ids(found.boxes, found.scores, found.classes, names).clipped(source.size)
+        parts = []
+        for grid, scale, (boxes, scores, classes, tiles) in zip(grids, scales, columns, strict=True):
+            kept = (self.merge == "none") | ~grid.cut_sides(boxes, grid.boxes[tiles], seams.MARGIN).any(axis=1)
+            parts.append(Detections.from_ids(boxes[kept] * scale, scores[kept], classes[kept], names))
+        every = Detections.concatenate(parts).clipped(source.size)
+        if self.merge == "none":
+            return every
+        return merging.nms(every, iou=0.5) if self.merge == "nms" else merging.nms(every, ios=0.5)
+
+    def _tile_and_zoom(self) -> tuple[Size, float]:
+        """The tile in the network's pixels, and how much it is enlarged to get there."""
+        own = self.network.input_size
+        if self.tile is None:
+            return own, 1.0
+        width, height = check_pair("tile", self.tile, 1)
+        zoom = min(own[0] / width, own[1] / height)
+        return (max(round(width * zoom), 1), max(round(height * zoom), 1)), zoom
+
+    def _grid(self, size: Size, tile: Size) -> Grid:
+        if self.shares and self.network.alignment:
+            shared = shared_pixels(tile, _REGION_OVERLAP if self.overlap is None else self.overlap)
+            area = max(_REGION_PIXELS, (2 * max(shared) + 2 * self.network.alignment) ** 2, 2 * math.prod(tile))
+            return region_grid(size, area, shared, self.network.alignment)
+        return tile_grid(size, tile, _TILE_OVERLAP if self.overlap is None else self.overlap)
+
+    def _run(self, source: Source, grids: list[Grid], threshold: float) -> list[Detections]:
+        """What the network finds in each tile of each grid. Only the tiles in hand are in memory."""
+        network, threads = self.network, spare_threads()
+        batches = [
+            (grid.size, boxes[first : first + network.batch])
+            for grid, boxes in ((grid, grid.boxes.tolist()) for grid in grids)
+            for first in range(0, len(boxes), network.batch)
+        ]
+        # One stream a core beats one stream on all cores, unless there are too few tiles to go round.
+        streams = network.concurrent and 2 * len(grids[0].xs) * len(grids[0].ys) > threads
+
+        def run(batch: tuple[Size, list[list[int]]]) -> list[Detections]:
+            found = network.run([source.read(batch[0], box) for box in batch[1]], threshold, 1 if streams else threads)
+            return found if network.iou is None else [merging.nms(each, network.iou) for each in found]
+
+        return list(itertools.chain.from_iterable(parallel_map(run, batches) if streams else map(run, batches)))
+
+    def _join(
+        self, grids: list[Grid], columns: list[seams.TileBoxes], scales: list[NDArray[np.float64]]
+    ) -> seams.Objects:
+        joined = [seams.join_tiles(*found, grid) for found, grid in zip(columns, grids, strict=True)]
+        found, *coarser = (each._replace(boxes=each.boxes * scale) for each, scale in zip(joined, scales, strict=True))
+        for index, coarse in enumerate(coarser):
+            boxes = coarse.boxes / scales[index]
+            is_large = np.asarray((boxes[:, 2:] - boxes[:, :2] > self._tile_and_zoom()[0]).any(axis=1))
+            is_cut = ~grids[index].holds(boxes, seams.MARGIN)
+            found = seams.add_coarse(found, coarse, is_large, is_cut, scales[index + 1].max())
+        return found
+
+
+def _columns(grids: list[Grid], results: list[Detections], threshold: float) -> tuple[list[str], list[seams.TileBoxes]]:
+    """The class names, and for each grid its tiles' boxes in the grid's pixels."""
+    ids = {name: index for index, name in enumerate(dict.fromkeys(name for found in results for name in found.names))}
+    waiting, columns = iter(results), []
+    for grid in grids:
+        parts = [next(waiting) for _ in range(len(grid.xs) * len(grid.ys))]
+        tiles = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        boxes = np.concatenate([part.boxes for part in parts]).clip(0, grid.tile * 2)
+        scores = np.concatenate([part.scores for part in parts])
+        classes = np.concatenate([np.array([ids[n] for n in part.names], np.int32)[part.class_ids] for part in parts])
+        kept = (scores >= threshold) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+        columns.append(((boxes + np.tile(grid.boxes[tiles, :2], 2))[kept], scores[kept], classes[kept], tiles[kept]))
+    return list(ids), columns
