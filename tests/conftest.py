@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 
 import slidewin as sw
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 ROOT = Path(__file__).parent.parent
 
 settings.register_profile(

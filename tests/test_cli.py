@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tiny_yolo
 from PIL import Image
 
 import slidewin as sw
@@ -140,3 +141,28 @@ def test_says_that_it_compiles_the_first_time_only(tmp_path, portrait_path):
     assert second.stderr == ""
     assert " face" in first.stdout
     assert first.stdout == second.stdout
+
+
+def test_a_network_with_regions_coverage_and_coco_results(run):
+    image = np.zeros((224, 320, 3), np.uint8)
+    image[8:16, 8:16, 0] = image[96:104, 200:208, 0] = image[160:168, 40:48, 2] = 255
+    Image.fromarray(image).save("42.png")
+    tiny_yolo.write(Path("m.onnx"), "26")
+    options = (
+        "--tile",
+        128,
+        "--overlap",
+        0.25,
+        "--classes",
+        "red",
+        "--exclude",
+        "0,0,50,50",
+        "--draw",
+        "out",
+        "--coverage",
+    )
+    status, out, _ = run("detect", "42.png", "-m", "m.onnx", "-o", "r.coco.json", *options)
+    assert (status, out) == (0, "42.png: 1 red\n")
+    (row,) = json.loads(Path("r.coco.json").read_text())
+    assert (row["image_id"], row["category_id"], row["bbox"]) == (42, 1, pytest.approx([200, 96, 8, 8], abs=0.5))
+    assert sw.read_image("out/42.png")[50, 110].tolist() != sw.read_image("out/42.png")[50, 60].tolist()

@@ -52,7 +52,7 @@ def join_tiles(
     is_cut = np.asarray(cut.any(axis=1))
     if len(grid.xs) == len(grid.ys) == 1:
         return Objects(boxes, scores, classes, is_cut, is_cut)
-    leaders, seen_in = _match(boxes, classes, tiles, views, cut if grid.least_overlap < 2 * MARGIN else None)
+    leaders, seen_in = _match(boxes, scores, classes, tiles, views, cut if grid.least_overlap < 2 * MARGIN else None)
 
     order = np.lexsort((-scores, is_cut, leaders))
     starts = np.flatnonzero(np.diff(leaders[order], prepend=-1))
@@ -82,7 +82,10 @@ def add_coarse(fine: Objects, coarse: Objects, is_large: Flags, is_cut: Flags, p
         is_cut: which are cut by the finer pass's seams.
         pixel: the size of the coarse pass's pixels.
     """
-    both, count = Objects._make(np.concatenate(pair) for pair in zip(fine, coarse, strict=True)), len(fine.scores)
+    both, count = (
+        Objects._make(np.r_[ours, theirs] for ours, theirs in zip(fine, coarse, strict=True)),
+        len(fine.scores),
+    )
     needed = np.concatenate([np.zeros(count, np.bool_), is_large | is_cut])
     large = np.concatenate([np.zeros(count, np.bool_), is_large])
     if not needed.any():
@@ -92,8 +95,8 @@ def add_coarse(fine: Objects, coarse: Objects, is_large: Flags, is_cut: Flags, p
     close = (np.abs(both.boxes[small] - both.boxes[big]) <= _BLUR * pixel).all(axis=1)
 
     kept, matched, scores = needed | (np.arange(len(needed)) < count), np.zeros_like(needed), both.scores.copy()
-    candidates = np.flatnonzero(close | (overlaps > _SAME))
-    for pair in candidates[np.lexsort((-overlaps[candidates], -scores[big[candidates]], ~close[candidates]))].tolist():
+    order = np.lexsort((-overlaps, np.where(close, -np.inf, -scores[big])))
+    for pair in order[(close | (overlaps > _SAME))[order]].tolist():
         ours, theirs = small[pair], big[pair]
         if matched[ours] or matched[theirs]:
             continue
@@ -103,7 +106,8 @@ def add_coarse(fine: Objects, coarse: Objects, is_large: Flags, is_cut: Flags, p
                 scores[ours] >= scores[theirs] or not (large[theirs] or both.is_stitched[ours])
             )
             kept[theirs if close[pair] or trusted else ours] = False
-            scores[ours] = scores[theirs] = max(scores[ours], scores[theirs])
+            if not trusted or large[theirs]:
+                scores[ours] = scores[theirs] = max(scores[ours], scores[theirs])
 
     # Up close, a network takes a leg or a wheel for the object. The coarse pass would have seen a real one.
     sides = both.boxes[small, 2:] - both.boxes[small, :2]
@@ -116,7 +120,12 @@ def add_coarse(fine: Objects, coarse: Objects, is_large: Flags, is_cut: Flags, p
 
 
 def _match(
-    boxes: Boxes, classes: Classes, tiles: NDArray[np.int64], views: NDArray[np.int64], abutting: Flags | None
+    boxes: Boxes,
+    scores: NDArray[np.float64],
+    classes: Classes,
+    tiles: NDArray[np.int64],
+    views: NDArray[np.int64],
+    abutting: Flags | None,
 ) -> tuple[NDArray[np.int64], list[set[int]]]:
     """Each box's object, named by one of its boxes, and under that index the tiles that saw it."""
     if abutting is not None:  # With no strip to compare, let cut boxes reach a pixel into the next tile.
@@ -130,7 +139,9 @@ def _match(
 
     # Large objects can look alike in a strip. Such ties wait until other strips have had their say.
     rivals = _repeats(first, tiles[second], agreement) + _repeats(second, tiles[first], agreement)
-    order = np.lexsort((-areas(boxes[first]) * areas(boxes[second]), rivals, -agreement))
+    order = np.lexsort(
+        (second, first, -areas(boxes[first]) * areas(boxes[second]), np.abs(scores[first] - scores[second]), rivals, -agreement)
+    )
     leaders, seen_in = list(range(len(boxes))), [{tile} for tile in tiles.tolist()]
     members = [[index] for index in leaders]
     for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):

@@ -12,8 +12,6 @@ from slidewin.core.errors import SlidewinError, check_number, check_pair
 
 Size = tuple[int, int]
 
-_ATTENTION = 0.06e-6  # YOLO26's measured extra cost for each pixel in a region, as a share of the rest.
-
 
 class Grid(NamedTuple):
     """Equal tiles in rows and columns, which cover an image and do not pass its border."""
@@ -64,7 +62,10 @@ def tile_grid(size_wh: Size, tile: int | Size = 640, overlap: float = 0.2) -> Gr
 
 
 def region_grid(size: Size, max_area: int, shared: Size, alignment: int) -> Grid:
-    """The equal regions of at most `max_area` that cost a network least, overlapping by `shared` pixels."""
+    """The fewest equal regions of at most `max_area` that overlap by `shared` pixels, with the least area.
+
+    Above one, an even number is preferred, since cores come in pairs. It does not depend on the cores at hand.
+    """
 
     def side(axis: int, count: int) -> int:
         return math.ceil((size[axis] + (count - 1) * shared[axis]) / count / alignment) * alignment
@@ -77,10 +78,9 @@ def region_grid(size: Size, max_area: int, shared: Size, alignment: int) -> Grid
         if tallest >= min(size[1], 2 * shared[1] + alignment):
             fewest = _count(size[1], tallest, shared[1])
             for rows in (fewest, fewest + 1):
-                count, area = columns * rows, width * side(1, rows)
-                turns = count + count % 2 * (count > 1)  # Cores come in pairs.
-                options.append((turns * area * (1 + _ATTENTION * area), columns, rows))
-    _, columns, rows = min(options)
+                count = columns * rows
+                options.append((count + count % 2 * (count > 1), count % 2, width * side(1, rows), columns, rows))
+    *_, columns, rows = min(options)
     return _spread(size, (side(0, columns), side(1, rows)), [columns, rows])
 
 

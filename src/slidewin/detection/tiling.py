@@ -1,5 +1,6 @@
 """The tiling driver: makes a `Detector` for images of any size of a `Network`."""
 
+import functools
 import itertools
 import math
 from dataclasses import KW_ONLY, dataclass
@@ -21,7 +22,9 @@ from slidewin.detection.tiles import Grid, Size, region_grid, shared_pixels, til
 MERGES = ("seams", "nms", "nms-ios", "none")
 
 _TILE_OVERLAP, _REGION_OVERLAP = 0.2, 0.1
-_REGION_PIXELS = 1_500_000  # Attention costs the square of the area, and sees all of it.
+# Attention costs the square of a region's area, and memory grows with it. An image that needs seams anyway
+# is no slower in smaller regions.
+_WHOLE_PIXELS, _REGION_PIXELS = 2_500_000, 1_300_000
 _MAX_SHRINK = 8  # An object too large for one pass is then still an eighth of the input in the next.
 _MIN_SHRINK = 3  # For a network that takes any size, so that a coarse pass adds a ninth at most.
 _MIN_TILE = 16
@@ -118,26 +121,29 @@ class Tiling:
     def _grid(self, size: Size, tile: Size) -> Grid:
         if self.shares and self.network.alignment:
             shared = shared_pixels(tile, _REGION_OVERLAP if self.overlap is None else self.overlap)
-            area = max(_REGION_PIXELS, (2 * max(shared) + 2 * self.network.alignment) ** 2, 2 * math.prod(tile))
+            most = _WHOLE_PIXELS if math.prod(size) <= _WHOLE_PIXELS else _REGION_PIXELS
+            area = max(most, (2 * max(shared) + 2 * self.network.alignment) ** 2, 2 * math.prod(tile))
             return region_grid(size, area, shared, self.network.alignment)
         return tile_grid(size, tile, _TILE_OVERLAP if self.overlap is None else self.overlap)
 
     def _run(self, source: Source, grids: list[Grid], threshold: float) -> list[Detections]:
         """What the network finds in each tile of each grid. Only the tiles in hand are in memory."""
         network, threads = self.network, spare_threads()
-        batches = [
-            (grid.size, boxes[first : first + network.batch])
-            for grid, boxes in ((grid, grid.boxes.tolist()) for grid in grids)
-            for first in range(0, len(boxes), network.batch)
-        ]
-        # One stream a core beats one stream on all cores, unless there are too few tiles to go round.
-        streams = network.concurrent and 2 * len(grids[0].xs) * len(grids[0].ys) > threads
+        found: list[Detections] = []
+        for grid in grids:
+            boxes = grid.boxes.tolist()
+            batches = [boxes[first : first + network.batch] for first in range(0, len(boxes), network.batch)]
+            # One stream a core beats one stream on all cores, unless there are too few tiles to go round.
+            streams = network.concurrent and 2 * len(batches) > threads
+            run = functools.partial(self._run_batch, source, grid.size, threshold, 1 if streams else threads)
+            found += itertools.chain.from_iterable(parallel_map(run, batches) if streams else map(run, batches))
+        return found
 
-        def run(batch: tuple[Size, list[list[int]]]) -> list[Detections]:
-            found = network.run([source.read(batch[0], box) for box in batch[1]], threshold, 1 if streams else threads)
-            return found if network.iou is None else [merging.nms(each, network.iou) for each in found]
-
-        return list(itertools.chain.from_iterable(parallel_map(run, batches) if streams else map(run, batches)))
+    def _run_batch(
+        self, source: Source, size: Size, threshold: float, threads: int, boxes: list[list[int]]
+    ) -> list[Detections]:
+        found = self.network.run([source.read(size, box) for box in boxes], threshold, threads)
+        return found if self.network.iou is None else [merging.nms(each, self.network.iou) for each in found]
 
     def _join(
         self, grids: list[Grid], columns: list[seams.TileBoxes], scales: list[NDArray[np.float64]]

@@ -8,7 +8,6 @@ import sys
 import threading
 from typing import Any, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
 from slidewin.core.errors import SlidewinError
@@ -23,7 +22,7 @@ class Engine(Protocol):
     name: str
 
     def run(self, tensor: Tensor, threads: int) -> list[Tensor]:
-        """The graph's outputs. With one thread, the call is one of a stream for each core."""
+        """The graph's outputs, valid until this thread's next call. One thread means one stream of several."""
 
 
 @functools.cache
@@ -76,6 +75,7 @@ class OnnxRuntime:
         runtime = _onnxruntime()
         options = runtime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
+        options.enable_mem_pattern = False  # It would keep another block of memory for each shape.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if self._gpu is None:
             return runtime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])
@@ -97,19 +97,18 @@ class OpenVino:
         self.name = f"openvino-{precision}"
         self._core, self._precision = _openvino().Core(), precision
         self._model = self._core.read_model(graph)
-        self._compiled: dict[tuple[int, int], tuple[Any, list[Any]]] = {}
+        self._compiled: dict[tuple[int, int], tuple[Any, threading.local]] = {}
         self._lock = threading.Lock()
 
     def run(self, tensor: Tensor, threads: int) -> list[Tensor]:
         shape = (get_threads(), get_threads()) if threads == 1 else (1, threads)
         with self._lock:
             if shape not in self._compiled:
-                self._compiled[shape] = self._compile(*shape), []
-            compiled, idle = self._compiled[shape]
-            request = idle.pop() if idle else compiled.create_infer_request()
-        outputs = list(request.infer(np.ascontiguousarray(tensor), share_inputs=True).to_tuple())
-        idle.append(request)
-        return outputs
+                self._compiled[shape] = self._compile(*shape), threading.local()
+        compiled, local = self._compiled[shape]
+        if not hasattr(local, "request"):
+            local.request = compiled.create_infer_request()
+        return list(local.request.infer(tensor, share_inputs=True, share_outputs=True).to_tuple())
 
     def _compile(self, streams: int, threads: int) -> Any:
         settings = {

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import onnx
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 _CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}  # And which input holds the weights.
+_BRANCH_OPERATIONS = ("Conv", "Sigmoid", "Mul", "Relu", "LeakyRelu", "Constant")
 _STRIDES = (4, 8, 16, 32, 64, 128)
 
 
@@ -45,18 +46,40 @@ class Graph:
 
     def body(self, outputs: Sequence[str], size: tuple[int, int]) -> bytes:
         """The part that makes `outputs`, as float32, for any size and batch. It was exported at `size`."""
-        nodes, extra = [], list[TensorProto]()
-        needed = self._sources(outputs)
-        for node in self.nodes:
-            if not needed.keys().isdisjoint(node.output):
-                nodes += self._freed(node, size, extra)
-        results = [f"slidewin/head{index}" for index in range(len(outputs))]
+        needed, extra = self._sources(outputs), list[TensorProto]()
+        nodes = [new for node in self.nodes if needed.keys() & node.output for new in self._freed(node, size, extra)]
+        source = next(value for value in self.model.graph.input if value.name == self.input_name).type.tensor_type
+        shape = ["n", source.shape.dim[1].dim_value or 3, "h", "w"]
+        return self._serialise(
+            nodes, helper.make_tensor_value_info(self.input_name, source.elem_type, shape), outputs, extra
+        )
+
+    def branch(self, head: str, others: Sequence[str]) -> tuple[str, int, bytes] | None:
+        """If only float32 layers of stride 1 lead to `head` from one map that the `others` need too: that map,
+        how many cells to each side those layers see, and their graph."""
+        shared = self._sources(others)
+        own = self._sources([head]).keys() - shared.keys()
+        nodes = [node for node in self.nodes if own.intersection(node.output)]
+        inputs = {name for node in nodes for name in node.input} - own - self.constants.keys()
+        if len(inputs) != 1 or any(node.op_type not in _BRANCH_OPERATIONS for node in nodes):
+            return None
+        reach = 0
+        for node in (node for node in nodes if node.op_type == "Conv"):
+            weights = self.constants.get(node.input[1])
+            steps = [step for each in node.attribute if each.name in ("strides", "dilations") for step in each.ints]
+            if weights is None or weights.data_type != TensorProto.FLOAT or max(steps, default=1) > 1:
+                return None
+            reach += max(weights.dims[2:]) // 2
+        source = helper.make_tensor_value_info(inputs.pop(), TensorProto.FLOAT, ["n", None, "h", "w"])
+        return source.name, reach, self._serialise(nodes, source, [head], [])
+
+    def _serialise(
+        self, nodes: list[NodeProto], source: ValueInfoProto, outputs: Sequence[str], extra: list[TensorProto]
+    ) -> bytes:
+        results = [f"slidewin/output{index}" for index in range(len(outputs))]
         nodes += [
             helper.make_node("Cast", [a], [b], to=TensorProto.FLOAT) for a, b in zip(outputs, results, strict=True)
         ]
-        source = next(value for value in self.model.graph.input if value.name == self.input_name)
-        bands = source.type.tensor_type.shape.dim[1].dim_value or 3
-        source = helper.make_tensor_value_info(source.name, source.type.tensor_type.elem_type, ["n", bands, "h", "w"])
         used = {name for node in nodes for name in node.input}
         graph = helper.make_graph(
             nodes,

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from slidewin.neural.branches import Branch
 from slidewin.neural.engines import Tensor
 from slidewin.neural.layouts import Candidates, Kind, Layout, corners
 
@@ -21,6 +22,8 @@ class Level:
     maps: tuple[int, ...]
     """The boxes' and the classes', or one with both."""
     anchors: Tensor | None = None
+    branch: Branch | None = None
+    """With this, the first map holds what the boxes are computed from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +33,9 @@ class Heads:
     levels: tuple[Level, ...]
 
     @property
-    def used(self) -> list[int]:
-        """The maps that decoding reads."""
-        return [index for level in self.levels for index in level.maps]
-
-    def renumbered(self) -> "Heads":
-        """The heads of a body that gives only the `used` maps."""
-        levels = (replace(level, maps=tuple(map(self.used.index, level.maps))) for level in self.levels)
-        return replace(self, levels=tuple(levels))
+    def alignment(self) -> int:
+        """What the sides of the body's input must be a multiple of."""
+        return max(32, *(level.stride for level in self.levels))
 
     def decode(self, maps: Sequence[Tensor], threshold: float, runner_up: float = _RUNNER_UP) -> Candidates:
         """The candidates in one picture's `(channels, rows, columns)` maps."""
@@ -50,26 +48,28 @@ class Heads:
             elif self.layout.is_yolox:
                 parts.append(self._yolox(own[0], columns, level.stride, threshold))
             else:
-                parts.append(self._distances(own, columns, level.stride, threshold, runner_up))
+                parts.append(self._distances(own, columns, level, threshold, runner_up))
         return Candidates._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def _distances(
-        self, own: list[Tensor], columns: int, stride: int, threshold: float, runner_up: float
+        self, own: list[Tensor], columns: int, level: Level, threshold: float, runner_up: float
     ) -> Candidates:
         """Four distances from a cell's centre, as numbers or as logits over bins (Li and others, 2020)."""
         bins, logits = own if len(own) == 2 else np.split(own[0], [-self.class_count])
         cells = np.flatnonzero(logits.max(axis=0) >= _logit(threshold))
+        if len(cells) == 0:
+            return Candidates(np.empty((0, 4)), np.empty(0), cells)
         logits = logits[:, cells]
+        bins = level.branch.at(bins.reshape(len(bins), -1, columns), cells) if level.branch else bins[:, cells]
         chosen = np.arange(len(logits))[:, None] == logits.argmax(axis=0)
         if self.layout.kind is Kind.END_TO_END:
             chosen |= logits >= _logit(max(threshold, runner_up))
         ids, which = np.nonzero(chosen)
-        cells = cells[which]
-        distances = bins[:, cells].reshape(4, len(bins) // 4, len(cells))
+        cells, distances = cells[which], bins[:, which].reshape(4, len(bins) // 4, len(which))
         if len(bins) > 4:
             weights = np.exp(distances - distances.max(axis=1, keepdims=True))
             distances = np.arange(len(bins) // 4)[:, None] * weights / weights.sum(axis=1, keepdims=True)
-        boxes = (np.tile(_places(cells, columns) + 0.5, 2) + distances.sum(axis=1).T * (-1, -1, 1, 1)) * stride
+        boxes = (np.tile(_places(cells, columns) + 0.5, 2) + distances.sum(axis=1).T * (-1, -1, 1, 1)) * level.stride
         return Candidates(boxes, _sigmoid(logits[ids, which]), ids)
 
     def _yolox(self, own: Tensor, columns: int, stride: int, threshold: float) -> Candidates:

@@ -8,23 +8,19 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 from slidewin.core import limits
 from slidewin.core.coco import COCO_NAMES
 from slidewin.core.errors import SlidewinError, check_choice, check_pair
 from slidewin.neural import engines, layouts
-from slidewin.neural.engines import Engine, OnnxRuntime, OpenVino, Tensor
+from slidewin.neural.engines import Engine, OnnxRuntime, OpenVino
 from slidewin.neural.graph import Graph
-from slidewin.neural.heads import Heads, arrange
-from slidewin.neural.layouts import Candidates, Layout
 from slidewin.neural.onnx_network import Feed, OnnxNetwork
+from slidewin.neural.sharing import rewrite
 
 BACKENDS = ("auto", "onnxruntime", "openvino")
 
 _GPU_BATCH = 8
-_COMPARED = 20  # The best candidates, on which the rewritten graph must agree with the original.
-_SATURATED = 0.999  # Above this score, classes can tie.
 _MAX_NOISE = 0.05  # How far OpenVINO's maps may be from ONNX Runtime's, as a share of their spread.
 
 _log = logging.getLogger(__name__)
@@ -38,7 +34,7 @@ def load_onnx(path: Path, names: Sequence[str] | None, backend: str, gpu: int | 
     if backend == "openvino" and not engines.has_openvino():
         raise SlidewinError("OpenVINO is not installed; install slidewin's `openvino` extra, or `pip install openvino`")
     try:
-        network, graph = _inspect(onnx.load(path, format="protobuf"), names)
+        network, graph = _inspect(onnx.load(path, format="protobuf"), names, gpu is None)
         batch = network.feed.batch or (1 if gpu is None else _GPU_BATCH)
         return dataclasses.replace(network, engine=_fastest(network, graph, backend, gpu), batch=batch)
     except SlidewinError:
@@ -47,19 +43,18 @@ def load_onnx(path: Path, names: Sequence[str] | None, backend: str, gpu: int | 
         raise SlidewinError(" ".join(str(error).split())[:400] or type(error).__name__) from error
 
 
-def _inspect(model: onnx.ModelProto, names: Sequence[str] | None) -> tuple[OnnxNetwork, bytes]:
+def _inspect(model: onnx.ModelProto, names: Sequence[str] | None, on_cpu: bool) -> tuple[OnnxNetwork, bytes]:
     """The network on ONNX Runtime's CPU engine, and the graph that it runs."""
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     layouts.check_task(metadata)
     own_names = _own_names(metadata)
     input_name, feed = _feed(model, metadata)
     whole = model.SerializeToString()
-    engine, probe = OnnxRuntime(whole), feed.tensor([_probe(feed.size)], feed.size).copy()
-    outputs = engine.run(probe, 1)
+    engine = OnnxRuntime(whole)
+    outputs = engine.run(feed.probe(), 1)
     layout = layouts.recognise(outputs, feed.size, len(own_names) or None, metadata, len(names or ()) or None)
-    graph = Graph(model, input_name)
     try:
-        heads, body, body_engine = _rewrite(graph, feed, layout, probe, outputs[layout.output][0])
+        heads, body, body_engine = rewrite(Graph(model, input_name), feed, layout, outputs[layout.output][0], on_cpu)
         network = OnnxNetwork(body_engine, dataclasses.replace(feed, batch=None), layout, heads, (), 1)
     except Exception as error:  # Whatever goes wrong with the rewritten graph, the original still works.
         _log.info("This graph cannot share computation between tiles, so it will be slower.")
@@ -96,61 +91,11 @@ def _feed(model: onnx.ModelProto, metadata: dict[str, str]) -> tuple[str, Feed]:
     return next(iter(inputs)), Feed(size, bands or 3, dtypes[0], batch or None)
 
 
-def _probe(size: tuple[int, int]) -> NDArray[np.uint8]:
-    """A picture with patches of many sizes and colours."""
-    rng = np.random.default_rng(0)
-    picture = np.full((3, size[1], size[0]), 128, np.uint8)
-    for share in np.geomspace(0.7, 0.02, 200):
-        (x, y), (width, height) = rng.integers(size), (rng.uniform(0.3, 1, 2) * share * size).astype(int)
-        picture[:, y : y + height, x : x + width] = rng.integers(256, size=(3, 1, 1))
-    return picture
-
-
-def _rewrite(graph: Graph, feed: Feed, layout: Layout, probe: Tensor, output: Tensor) -> tuple[Heads, bytes, Engine]:
-    """The body, if it gives the original's `output` for the probe and also runs at another size."""
-    names = graph.heads(graph.model.graph.output[layout.output].name)
-    body = graph.body(names, feed.size)
-    engine = OnnxRuntime(body)
-    maps = [each[0] for each in engine.run(probe, 1)]
-    heads = arrange(layout, maps, output, feed.size)
-    expected = layout.decode(output, feed.size, 0)
-    best = Candidates._make(column[np.argsort(-expected.scores)[:_COMPARED]] for column in expected)
-    if not _agree(best, heads.decode(maps, best.scores.min() * 0.9 - 1e-6, runner_up=0)):
-        raise ValueError("its heads decode to other boxes than the graph gives")
-    if len(heads.used) < len(names):  # Leave out the layers that only masks or key points need.
-        body = graph.body([names[index] for index in heads.used], feed.size)
-        engine, heads = OnnxRuntime(body), heads.renumbered()
-
-    step = max(32, *(level.stride for level in heads.levels))
-    small = dataclasses.replace(feed, batch=None).tensor([_probe((5 * step, 3 * step))] * 2, (5 * step, 3 * step))
-    outputs = engine.run(small, 1)
-    for level in heads.levels:
-        for one, two in (outputs[index] for index in level.maps):
-            if one.shape[1:] != (3 * step // level.stride, 5 * step // level.stride) or not np.allclose(
-                one, two, atol=0.01
-            ):
-                raise ValueError("its maps do not follow the input's shape")
-    return heads, body, engine
-
-
-def _agree(best: Candidates, ours: Candidates) -> bool:
-    """Whether we have each of the original's best candidates, and none better. Float16 sets the tolerance."""
-    for box, score, class_id in zip(*best, strict=True):
-        near = np.abs(ours.boxes - box).max(axis=1) <= 1 + 0.02 * np.abs(box[2:] - box[:2]).max()
-        if not (
-            near
-            & ((ours.class_ids == class_id) | (score > _SATURATED))
-            & np.isclose(ours.scores, score, rtol=0.02, atol=1e-6)
-        ).any():
-            return False
-    return bool(ours.scores.max() <= best.scores.max() * 1.02 + 1e-6)
-
-
 def _fastest(network: OnnxNetwork, graph: bytes, backend: str, gpu: int | None) -> Engine:
     """The engine to use: OpenVINO at the lowest precision that keeps the maps, where it is wanted."""
     if gpu is None and (backend == "onnxruntime" or not engines.has_openvino()):
         return network.engine
-    probe = network.feed.tensor([_probe(network.feed.size)], network.feed.size)
+    probe = network.feed.probe()
     if gpu is not None:
         engine: Engine = OnnxRuntime(graph, gpu)
         engine.run(probe, 1)

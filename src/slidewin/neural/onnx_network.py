@@ -42,6 +42,15 @@ class Feed:
             slot[:, height:] = slot[:, :height, width:] = _PADDING * gain
         return tensor
 
+    def probe(self) -> Tensor:
+        """An input with patches of many sizes and colours, on which to compare graphs."""
+        rng = np.random.default_rng(0)
+        picture = np.full((3, self.size[1], self.size[0]), 128, np.uint8)
+        for share in np.geomspace(0.7, 0.02, 200):
+            (x, y), (width, height) = rng.integers(self.size), (rng.uniform(0.3, 1, 2) * share * self.size).astype(int)
+            picture[:, y : y + height, x : x + width] = rng.integers(256, size=(3, 1, 1))
+        return self.tensor([picture], self.size).copy()
+
 
 @dataclass(frozen=True, eq=False)
 class OnnxNetwork:
@@ -62,7 +71,7 @@ class OnnxNetwork:
 
     @property
     def alignment(self) -> int | None:
-        return None if self.heads is None else max(32, *(level.stride for level in self.heads.levels))
+        return None if self.heads is None else self.heads.alignment
 
     @property
     def iou(self) -> float:
