@@ -103,14 +103,14 @@ class Places:
     def __init__(self, planes):
         self.size = planes.shape[:0:-1]
 
-    def read(self, level_size, box):
+    def read(self, level_size, box, blend):
         return np.divide(level_size, self.size), box
 
 
 class Seer:
     """A perfect network for any number of boxes, to the pixel of each level."""
 
-    threshold, classes, alignment, iou, batch, concurrent = 0, (), None, None, 3, True
+    threshold, classes, alignment, iou, batch, concurrent, blends = 0, (), None, None, 3, True, True
 
     def __init__(self, truth, tile):
         self.truth, self.input_size = truth, (tile, tile)
@@ -156,6 +156,19 @@ def test_random_painted_scenes_come_out_exactly(seed):
     sides = np.exp(rng.uniform(np.log(20), np.log(400), (3, 2))).astype(int)
     corners = rng.integers((700, 500) - sides)
     assert_exact((700, 500), np.hstack([corners, corners + sides]).tolist(), tile=200)
+
+
+def test_a_function_sees_only_colours_that_the_image_has():
+    def by_value(tile):
+        assert set(np.unique(tile)) <= {0, 255}
+        return perfect(tile)
+
+    assert len(sw.detect(by_value, painted((1701, 903), [[101, 103, 1500, 207]]))) == 1
+
+
+def test_the_parts_of_an_irregular_shape_are_joined():
+    image = painted((1700, 640), [[100, 100, 1500, 140]]) | painted((1700, 640), [[100, 100, 200, 600]])
+    assert sw.detect(perfect, image, coarse=False).boxes.tolist() == [[100, 100, 1500, 600]]
 
 
 def test_a_coarse_pass_adds_only_what_tiles_cannot_see():

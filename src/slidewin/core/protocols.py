@@ -101,6 +101,10 @@ class Network(Protocol):
         """Whether to call it from several threads, one for each core."""
 
     @property
+    def blends(self) -> bool:
+        """Whether coarse passes may mix the colours of a map, a mask or another image of flat colours."""
+
+    @property
     def iou(self) -> float | None:
         """The IoU at which each picture's boxes still need NMS, if they do."""
 
@@ -115,5 +119,8 @@ class Source(Protocol):
     def size(self) -> tuple[int, int]:
         """Width and height."""
 
-    def read(self, level_size: tuple[int, int], box: Sequence[int]) -> NDArray[np.uint8]:
-        """The `(bands, h, w)` planes under `xmin, ymin, xmax, ymax` of the image resized to `level_size`."""
+    def read(self, level_size: tuple[int, int], box: Sequence[int], blend: bool) -> NDArray[np.uint8]:
+        """The `(bands, h, w)` planes under `xmin, ymin, xmax, ymax` of the image resized to `level_size`.
+
+        Without `blend`, an image of flat colours gets no new ones. Photos are always blended.
+        """

@@ -1,5 +1,6 @@
 """An image in memory as a `Source`."""
 
+import functools
 import math
 import threading
 from collections.abc import Sequence
@@ -8,6 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidewin.core.resize import halve, resize
+
+_SAMPLED_ROWS = 16
+_FLAT = 0.1  # In an image of flat colours, at most this share of pixels differ from their neighbour.
 
 
 class ArraySource:
@@ -18,10 +22,19 @@ class ArraySource:
         self._octaves = [planes]
         self._lock = threading.Lock()
 
-    def read(self, level_size: tuple[int, int], box: Sequence[int]) -> NDArray[np.uint8]:
+    @functools.cached_property
+    def _is_flat(self) -> bool:
+        rows = self._octaves[0][:, ::_SAMPLED_ROWS]
+        changes = (rows[..., 1:] != rows[..., :-1]).any(axis=0)
+        return bool(changes.sum() <= _FLAT * changes.size)
+
+    def read(self, level_size: tuple[int, int], box: Sequence[int], blend: bool) -> NDArray[np.uint8]:
         if level_size == self.size:
             return self._octaves[0][:, box[1] : box[3], box[0] : box[2]]
         step_x, step_y = self.size[0] / level_size[0], self.size[1] / level_size[1]
+        if not blend and self._is_flat:
+            rows, columns = (np.arange(box[1], box[3]) + 0.5) * step_y, (np.arange(box[0], box[2]) + 0.5) * step_x
+            return np.asarray(self._octaves[0][:, rows.astype(np.intp)][:, :, columns.astype(np.intp)])
         octave = max(math.floor(math.log2(max(step_x, step_y))), 0)
         with self._lock:
             while len(self._octaves) <= octave:

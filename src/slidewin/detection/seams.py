@@ -18,10 +18,10 @@ from slidewin.detection.tiles import Grid
 MARGIN = 3
 """A box that comes this many pixels near a tile's inner edge may have been cut by it."""
 
-_SAME = 0.5  # The IoU from which two boxes are one object.
-_WITHIN = 0.7  # The share of a box that must lie in another for it to be a part of that one.
-_BLUR = 2.5  # How far a coarse box's sides are off, in its own pixels.
-_VISIBLE = 12  # The shorter side from which a pass should see an object, in its own pixels.
+SAME = 0.5
+"""The IoU from which two boxes are one object."""
+WITHIN = 0.7
+"""The share of a box that must lie in another for it to be a part of that one."""
 
 Flags = NDArray[np.bool_]
 TileBoxes = tuple[Boxes, NDArray[np.float64], Classes, NDArray[np.int64]]
@@ -52,7 +52,7 @@ def join_tiles(
     is_cut = np.asarray(cut.any(axis=1))
     if len(grid.xs) == len(grid.ys) == 1:
         return Objects(boxes, scores, classes, is_cut, is_cut)
-    leaders, seen_in = _match(boxes, scores, classes, tiles, views, cut if grid.least_overlap < 2 * MARGIN else None)
+    leaders, seen_in = _match(boxes, scores, classes, tiles, views, cut, grid.least_overlap < 2 * MARGIN)
 
     order = np.lexsort((-scores, is_cut, leaders))
     starts = np.flatnonzero(np.diff(leaders[order], prepend=-1))
@@ -67,56 +67,11 @@ def join_tiles(
     dropped = is_open & grid.holds(merged, MARGIN)
     pairs = clusters.touching(merged, objects.classes)
     parts, others = np.concatenate([pairs, pairs[:, ::-1]]).T
-    inside = is_open[parts] & ~dropped[others] & (share_inside(merged[parts], merged[others]) > _WITHIN)
+    inside = is_open[parts] & ~dropped[others] & (share_inside(merged[parts], merged[others]) > WITHIN)
     inside &= areas(merged[parts]) < areas(merged[others])
     for part, other in zip(parts[inside].tolist(), others[inside].tolist(), strict=True):
         dropped[part] |= seen_in[leaders[best[part]]].isdisjoint(seen_in[leaders[best[other]]])
     return objects.subset(~dropped)
-
-
-def add_coarse(fine: Objects, coarse: Objects, is_large: Flags, is_cut: Flags, pixel: float) -> Objects:
-    """Let a coarser pass, in the same coordinates, supply what the finer one cannot see well.
-
-    Args:
-        is_large: which coarse objects are too large for the network at the finer scale.
-        is_cut: which are cut by the finer pass's seams.
-        pixel: the size of the coarse pass's pixels.
-    """
-    both, count = (
-        Objects._make(np.r_[ours, theirs] for ours, theirs in zip(fine, coarse, strict=True)),
-        len(fine.scores),
-    )
-    needed = np.concatenate([np.zeros(count, np.bool_), is_large | is_cut])
-    large = np.concatenate([np.zeros(count, np.bool_), is_large])
-    if not needed.any():
-        return fine
-    small, big = clusters.touching(both.boxes, both.classes, groups=np.arange(len(needed)) >= count).T
-    overlaps = iou(both.boxes[small], both.boxes[big])
-    close = (np.abs(both.boxes[small] - both.boxes[big]) <= _BLUR * pixel).all(axis=1)
-
-    kept, matched, scores = needed | (np.arange(len(needed)) < count), np.zeros_like(needed), both.scores.copy()
-    order = np.lexsort((-overlaps, np.where(close, -np.inf, -scores[big])))
-    for pair in order[(close | (overlaps > _SAME))[order]].tolist():
-        ours, theirs = small[pair], big[pair]
-        if matched[ours] or matched[theirs]:
-            continue
-        matched[ours] = matched[theirs] = True
-        if needed[theirs]:
-            trusted = not both.is_open[ours] and (
-                scores[ours] >= scores[theirs] or not (large[theirs] or both.is_stitched[ours])
-            )
-            kept[theirs if close[pair] or trusted else ours] = False
-            if not trusted or large[theirs]:
-                scores[ours] = scores[theirs] = max(scores[ours], scores[theirs])
-
-    # Up close, a network takes a leg or a wheel for the object. The coarse pass would have seen a real one.
-    sides = both.boxes[small, 2:] - both.boxes[small, :2]
-    is_part = both.is_open[small] | (
-        large[big] & (sides.min(axis=1) >= _VISIBLE * pixel) & (scores[small] < scores[big])
-    )
-    inside = share_inside(both.boxes[small], both.boxes[big]) > _WITHIN
-    kept[small[is_part & inside & needed[big] & ~matched[small]]] = False
-    return both._replace(scores=scores).subset(kept)
 
 
 def _match(
@@ -125,22 +80,33 @@ def _match(
     classes: Classes,
     tiles: NDArray[np.int64],
     views: NDArray[np.int64],
-    abutting: Flags | None,
+    cut: Flags,
+    abutting: bool,
 ) -> tuple[NDArray[np.int64], list[set[int]]]:
     """Each box's object, named by one of its boxes, and under that index the tiles that saw it."""
-    if abutting is not None:  # With no strip to compare, let cut boxes reach a pixel into the next tile.
+    if abutting:  # With no strip to compare, let cut boxes reach a pixel into the next tile.
         views = views + (-1, -1, 1, 1)  # noqa: RUF005
-        boxes = np.where(abutting, views, boxes)
+        boxes = np.where(cut, views, boxes)
     first, second = clusters.touching(boxes, classes, groups=tiles).T
     strips = common(views[first], views[second])
-    agreement = iou(common(boxes[first], strips), common(boxes[second], strips))
-    alike = agreement > _SAME
+    ours, theirs = common(boxes[first], strips), common(boxes[second], strips)
+    agreement = iou(ours, theirs)
+    # The two parts of an irregular shape differ in breadth, so two cut boxes need only cover one another.
+    covers = np.maximum(share_inside(ours, theirs), share_inside(theirs, ours)) > WITHIN
+    alike = (agreement > SAME) | (covers & cut[first].any(axis=1) & cut[second].any(axis=1))
     first, second, agreement = first[alike], second[alike], agreement[alike]
 
     # Large objects can look alike in a strip. Such ties wait until other strips have had their say.
     rivals = _repeats(first, tiles[second], agreement) + _repeats(second, tiles[first], agreement)
     order = np.lexsort(
-        (second, first, -areas(boxes[first]) * areas(boxes[second]), np.abs(scores[first] - scores[second]), rivals, -agreement)
+        (
+            second,
+            first,
+            -areas(boxes[first]) * areas(boxes[second]),
+            np.abs(scores[first] - scores[second]),
+            rivals,
+            -agreement,
+        )
     )
     leaders, seen_in = list(range(len(boxes))), [{tile} for tile in tiles.tolist()]
     members = [[index] for index in leaders]

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
@@ -17,6 +18,7 @@ from slidewin.core.protocols import Network, Source
 from slidewin.core.source import ArraySource
 from slidewin.core.threads import parallel_map, spare_threads
 from slidewin.detection import merging, seams
+from slidewin.detection.coarse import add_coarse
 from slidewin.detection.tiles import Grid, Size, region_grid, shared_pixels, tile_grid
 
 MERGES = ("seams", "nms", "nms-ios", "none")
@@ -99,6 +101,7 @@ class Tiling:
         scales = [np.tile(np.divide(source.size, grid.size), 2) for grid in grids]
         if self.merge == "seams":
             found = self._join(grids, columns, scales)
+            found = found.subset(found.scores >= threshold)
             return Detections.from_ids(found.boxes, found.scores, found.classes, names).clipped(source.size)
         parts = []
         for grid, scale, (boxes, scores, classes, tiles) in zip(grids, scales, columns, strict=True):
@@ -135,14 +138,15 @@ class Tiling:
             batches = [boxes[first : first + network.batch] for first in range(0, len(boxes), network.batch)]
             # One stream a core beats one stream on all cores, unless there are too few tiles to go round.
             streams = network.concurrent and 2 * len(batches) > threads
-            run = functools.partial(self._run_batch, source, grid.size, threshold, 1 if streams else threads)
+            read = functools.partial(source.read, grid.size, blend=network.blends or grid is grids[0])
+            run = functools.partial(self._run_batch, read, threshold, 1 if streams else threads)
             found += itertools.chain.from_iterable(parallel_map(run, batches) if streams else map(run, batches))
         return found
 
     def _run_batch(
-        self, source: Source, size: Size, threshold: float, threads: int, boxes: list[list[int]]
+        self, read: Callable[[list[int]], NDArray[np.uint8]], threshold: float, threads: int, boxes: list[list[int]]
     ) -> list[Detections]:
-        found = self.network.run([source.read(size, box) for box in boxes], threshold, threads)
+        found = self.network.run([read(box) for box in boxes], threshold, threads)
         return found if self.network.iou is None else [merging.nms(each, self.network.iou) for each in found]
 
     def _join(
@@ -151,10 +155,9 @@ class Tiling:
         joined = [seams.join_tiles(*found, grid) for found, grid in zip(columns, grids, strict=True)]
         found, *coarser = (each._replace(boxes=each.boxes * scale) for each, scale in zip(joined, scales, strict=True))
         for index, coarse in enumerate(coarser):
-            boxes = coarse.boxes / scales[index]
-            is_large = np.asarray((boxes[:, 2:] - boxes[:, :2] > self._tile_and_zoom()[0]).any(axis=1))
-            is_cut = ~grids[index].holds(boxes, seams.MARGIN)
-            found = seams.add_coarse(found, coarse, is_large, is_cut, scales[index + 1].max())
+            is_cut = ~grids[index].holds(coarse.boxes / scales[index], seams.MARGIN)
+            largest = scales[index][:2] * self._tile_and_zoom()[0]
+            found = add_coarse(found, coarse, is_cut, largest, scales[index + 1].max())
         return found
 
 

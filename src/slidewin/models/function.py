@@ -18,6 +18,7 @@ class FunctionNetwork:
     threshold = -math.inf
     classes = ()
     alignment = None
+    blends = False  # A function may look for exact colours, as on a map.
     iou = None
     batch = 1
     concurrent = False

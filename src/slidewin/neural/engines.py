@@ -81,6 +81,7 @@ class OnnxRuntime:
             return runtime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])
         cuda = "CUDAExecutionProvider"
         if cuda in runtime.get_available_providers():
+            runtime.preload_dlls()  # Finds the CUDA libraries that pip installed.
             # The default search for the best convolutions takes seconds for each new shape.
             settings = {"device_id": self._gpu, "cudnn_conv_algo_search": "HEURISTIC"}
             session = runtime.InferenceSession(self._graph, options, [(cuda, settings), "CPUExecutionProvider"])

@@ -62,6 +62,7 @@ class OnnxNetwork:
     heads: Heads | None
     classes: tuple[str, ...]
     batch: int
+    blends: bool = True
     concurrent: bool = True
     threshold: float = 0.25
 

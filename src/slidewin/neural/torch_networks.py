@@ -29,6 +29,7 @@ class HuggingFaceNetwork:
 
     alignment = None  # A transformer's fixed number of queries would cap a region's objects.
     iou = None
+    blends = True
     concurrent = False
 
     def __init__(self, name: str, gpu: int | None) -> None:
@@ -75,6 +76,7 @@ class UltralyticsNetwork:
     """An `ultralytics.YOLO` or `RTDETR` object, run through its own `predict`."""
 
     iou = 0.7  # For end-to-end heads, which repeat very small objects. The others have had it.
+    blends = True
     concurrent = False
     threshold = 0.25
 
