@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-all lint
 
 demo: .venv/installed
 	$(BIN)/slidewin detect examples/astronaut.jpg --draw demo
@@ -19,3 +19,9 @@ lint: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
+
+# Ultralytics brings its own OpenCV, which would overwrite the one that the other tests compare with.
+test-all: test
+	$(PYTHON) -m venv .venv-torch
+	.venv-torch/bin/python -m pip install --quiet --editable '.[hf]' hypothesis pycocotools pytest supervision ultralytics
+	.venv-torch/bin/pytest tests/test_interchange.py

@@ -1,0 +1,1 @@
+"""Learns a detector from labelled boxes. Running a model never imports this."""
