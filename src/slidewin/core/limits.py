@@ -12,6 +12,12 @@ MAX_LEVELS = 10_000
 MAX_WINDOW_SIDE = 4096
 """Width or height of any window, and the largest stride or padding."""
 
+MAX_DESCRIPTOR = 2**22
+"""Values in one HOG descriptor. OpenCV's people detector has 3,780."""
+
+MAX_MODEL_BYTES = 2**30
+"""Size of the arrays in a saved model."""
+
 MAX_TILE_SIDE = 8192
 """Width or height of a tile or of a network's input."""
 
@@ -29,3 +35,12 @@ MAX_CASCADE_STAGES = 1000
 
 MAX_CASCADE_AREA = 250_000_000
 """Pixels under all the rectangles of all of a cascade's nodes. The most in a stock file is under a million."""
+
+MAX_LABEL_BYTES = 2**30
+"""Size of a JSON or CSV file of labels or results. COCO's largest has 470 MB."""
+
+MAX_LABEL_XML_BYTES = 128 * 2**20
+"""Size of an XML file of labels."""
+
+MAX_LABEL_TEXT_BYTES = 64 * 2**20
+"""Size of a YOLO label file, a `data.yaml` or a list of images."""

@@ -1,0 +1,120 @@
+"""What every reader of labels produces, and the checks of values that they share."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from slidewin.core import limits
+from slidewin.core.detections import DEFAULT_LABEL, Detections
+from slidewin.core.errors import SlidewinError
+from slidewin.io.files import read_text
+
+Corners = tuple[float, float, float, float]
+
+_MAX_VALUE = 1e12
+_FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y"), True) | dict.fromkeys(
+    ("0", "0.0", "false", "no", "n", "", "none", "unspecified"), False
+)
+
+
+class Box(NamedTuple):
+    """One object. Its label is empty if the file gives none."""
+
+    corners: Corners
+    label: str = ""
+    ignored: bool = False
+    area: float | None = None
+    score: float = 1.0
+
+
+class Entry(NamedTuple):
+    """One image."""
+
+    name: str
+    path: Path
+    boxes: Sequence[Box] = ()
+
+
+class Labels(NamedTuple):
+    """Images, and the classes that their labels declare."""
+
+    entries: list[Entry]
+    classes: Sequence[str] = ()
+
+
+@contextmanager
+def naming(path: Path, what: str) -> Iterator[None]:
+    """Errors inside the block come out with the name of the file that should hold `what`."""
+    try:
+        yield
+    except SlidewinError as error:
+        raise SlidewinError(f"cannot read {path} as {what}: {error}") from error
+
+
+def read_json(path: Path, what: str) -> Any:
+    """The content of a JSON file that should hold `what`."""
+    text = read_text(path, what, limits.MAX_LABEL_BYTES)
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SlidewinError(f"cannot read {path} as {what}: it is not valid JSON ({error})") from error
+
+
+def records(value: Any, where: str) -> list[dict[str, Any]]:
+    """`value`, if it is a list of JSON objects."""
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise SlidewinError(f"{where} must be a list of objects, not {shown(value)}")
+    return value
+
+
+def number(value: Any, where: str) -> float:
+    """A finite number, given as one or as text with a decimal point or comma."""
+    try:
+        parsed = float(value.replace(",", ".").replace("\u2212", "-") if isinstance(value, str) else value)
+    except (TypeError, ValueError, OverflowError):
+        parsed = math.nan
+    if not abs(parsed) <= _MAX_VALUE or isinstance(value, bool):
+        raise SlidewinError(f"{where} is {shown(value)}; give a number")
+    return parsed
+
+
+def flag(value: Any, where: str) -> bool:
+    """A mark such as `difficult`, which is off if absent."""
+    meaning = _FLAGS.get(str(value).strip().lower())
+    if meaning is None:
+        raise SlidewinError(f"{where} is {shown(value)}; give 0 or 1")
+    return meaning
+
+
+def corners(values: Any, where: str, *, sized: bool = False) -> Corners:
+    """A checked box from `xmin, ymin, xmax, ymax`, or if `sized` from `x, y, width, height`."""
+    parts = ("x", "y", "width", "height") if sized else ("xmin", "ymin", "xmax", "ymax")
+    if not isinstance(values, list | tuple) or len(values) != 4:
+        raise SlidewinError(f"{where}: the box is {shown(values)}; give [{', '.join(parts)}]")
+    left, top, third, fourth = (number(value, f"{where}: {part}") for value, part in zip(values, parts, strict=True))
+    right, bottom = (left + third, top + fourth) if sized else (third, fourth)
+    if right < left or bottom < top:
+        listed = ", ".join(f"{value:g}" for value in (left, top, third, fourth))
+        raise SlidewinError(f"{where}: the box {listed} ends before it starts; give {', '.join(parts)}")
+    return left, top, right, bottom
+
+
+def as_detections(boxes: Sequence[Box], unnamed: str = DEFAULT_LABEL, *, scored: bool = False) -> Detections:
+    """These boxes. Unless `scored`, each scores 1 and they keep their order."""
+    scores = [box.score for box in boxes] if scored else None
+    return Detections([box.corners for box in boxes], scores, [box.label or unnamed for box in boxes])
+
+
+def shown(value: Any) -> str:
+    """A value, short enough for a message."""
+    text = "missing" if value is None or value == "" else repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, for a message."""
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
