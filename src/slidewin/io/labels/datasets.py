@@ -12,7 +12,7 @@ from slidewin.core.detections import DEFAULT_LABEL
 from slidewin.core.errors import SlidewinError
 from slidewin.io.labels.cutouts import read_backgrounds, read_crops
 from slidewin.io.labels.discovery import read_labels
-from slidewin.io.labels.entries import Box, Entry, Labels, as_detections
+from slidewin.io.labels.entries import Box, Entry, Labels, as_detections, class_name
 from slidewin.io.labels.locating import absolute
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -105,7 +105,7 @@ def _assembled(labels: Labels, unnamed: str, crops: bool) -> Dataset:
         [as_detections(boxes, unnamed) for boxes in counted],
         ignored=[as_detections([box for box in entry.boxes if box.ignored], unnamed) for entry in labels.entries],
         names=[entry.name for entry in labels.entries],
-        classes=[name or unnamed for name in labels.classes],
+        classes=[class_name(name, unnamed) for name in labels.classes],
         areas=[np.array([_area(box) for box in boxes], np.float64) for boxes in counted],
         crops=crops,
     )

@@ -2,6 +2,7 @@
 
 import json
 import math
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -105,7 +106,12 @@ def corners(values: Any, where: str, *, sized: bool = False) -> Corners:
 def as_detections(boxes: Sequence[Box], unnamed: str = DEFAULT_LABEL, *, scored: bool = False) -> Detections:
     """These boxes. Unless `scored`, each scores 1 and they keep their order."""
     scores = [box.score for box in boxes] if scored else None
-    return Detections([box.corners for box in boxes], scores, [box.label or unnamed for box in boxes])
+    return Detections([box.corners for box in boxes], scores, [class_name(box.label, unnamed) for box in boxes])
+
+
+def class_name(label: str, unnamed: str) -> str:
+    """A label with its accents composed, so that the two ways to store them make one class."""
+    return unicodedata.normalize("NFC", label or unnamed)
 
 
 def shown(value: Any) -> str:

@@ -152,6 +152,8 @@ def _number(cell: str, where: str, commas: bool) -> float:
 
 
 def _box(row: dict[str, str], layout: tuple[str, ...], where: str, commas: bool, scored: bool) -> Box:
+    if scored and row.get("label") == "":
+        raise SlidewinError(f"{where} has a box but no label; give one, or delete the row if it holds totals")
     values = [_number(row[key], f"{where}: {key}", commas) for key in layout]
     score = _score(row["score"], f"{where}: score", commas) if scored and "score" in row else 1.0
     ignored = flag(row.get("ignored"), f"{where}: the mark to ignore it")

@@ -92,5 +92,5 @@ def _corners(words: Sequence[str], size: tuple[int, int], where: str) -> Corners
         box = corners((x - width / 2, y - height / 2, width, height), where, sized=True)
     else:
         box = min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
-    left, top, right, bottom = (min(max(value, 0), 1) * side for value, side in zip(box, size * 2, strict=True))
+    left, top, right, bottom = (round(min(max(v, 0.0), 1.0) * side, 6) for v, side in zip(box, size * 2, strict=True))
     return left, top, right, bottom

@@ -161,13 +161,17 @@ def _find_names(folder: Path, root: Path) -> list[str] | None:
     for place in dict.fromkeys(
         (folder, folder.parent if folder != root else root, root, *[root.parent] * bool(is_part))
     ):
-        files = [file for file in children(place) if is_names_file(file)]
+        files = [file for file in children(place) if is_names_file(file) and not _lacks_names(file)]
         lists = [read_names(file) for file in files]
         if any(each != lists[0] for each in lists):
             raise SlidewinError(f"{listing(files)} give different class names; name one of them as the data set")
         if lists:
             return lists[0]
     return None
+
+
+def _lacks_names(file: Path) -> bool:
+    return file.suffix.lower() in (".yaml", ".yml") and has_splits(file) and "names" not in _load(file)
 
 
 def _stem(path: Path, folder: Path) -> str:
