@@ -11,6 +11,8 @@ import typer
 import slidewin
 from slidewin.cli.console import say
 from slidewin.cli.detect import detect
+from slidewin.cli.evaluate import evaluate
+from slidewin.cli.tune import tune
 from slidewin.core.errors import SlidewinError
 
 app = typer.Typer(
@@ -21,6 +23,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command(no_args_is_help=True)(detect)
+app.command("eval", no_args_is_help=True)(evaluate)
+app.command(no_args_is_help=True)(tune)
 
 
 def _show_version(wanted: bool) -> None:

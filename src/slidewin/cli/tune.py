@@ -1,0 +1,75 @@
+"""`slidewin tune`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from slidewin.cli import options
+from slidewin.cli.console import printable, say, with_progress
+from slidewin.cli.options import option
+
+if TYPE_CHECKING:
+    from slidewin.api.tuning import Tuning
+
+
+def tune(
+    dataset: options.Labels,
+    model: options.Model,
+    output: Annotated[Path, option("FILE", "The .json to write, for --settings.", "--output", "-o")],
+    minutes: Annotated[float | None, option("M", "Stop after this long. The first trial always finishes.")] = None,
+    trials: Annotated[int, option("N", "The most settings to try.")] = 30,
+    iou: options.Iou = 0.5,
+    draw: Annotated[Path | None, option("FILE", "Write a chart of accuracy against time.")] = None,
+    images: options.Images = None,
+    split: options.Split = None,
+    classes: options.Classes = None,
+    zoom: options.Zoom = None,
+    threads: options.Threads = None,
+    names: options.Names = None,
+    backend: options.Backend = "auto",
+    device: options.Device = "cpu",
+) -> None:
+    """Find the settings that suit labelled images.
+
+    It searches zoom, tile, overlap, stride, scale step and merging for the best AP, and then the threshold for the
+    best F1. A --zoom that is given is not searched.
+    """
+    from slidewin import load, set_threads
+    from slidewin.api import tuning
+    from slidewin.evaluation.pictures import draw_trials
+    from slidewin.io.labels import read_dataset
+    from slidewin.io.plots import check_chart_name
+    from slidewin.io.settings import write_settings
+
+    options.check_json_name(output)
+    options.refuse_overwriting(output, (dataset, names))
+    set_threads(threads)
+    options.allow_large_images()
+    held = options.chosen_settings(None, classes=options.parse_classes(classes), zoom=options.parse_zoom(zoom))
+    labelled = read_dataset(dataset, images=images, split=split)
+    if draw:
+        check_chart_name(draw)
+        options.refuse_overwriting(draw, (each for each in labelled.images if isinstance(each, str | Path)), "--draw")
+    detector = load(model, names=names, backend=backend, device=device)
+    tuned = tuning.tune(detector, labelled, iou=iou, trials=trials, minutes=minutes, progress=with_progress, **held)
+    write_settings(tuned.settings, output)
+    print(*map(printable, _report(tuned)), sep="\n")
+    say(f"Wrote {output}; use it with --settings")
+    if draw:
+        draw_trials(tuned.trials, tuned.best, iou, draw)
+        say(f"Wrote {draw}")
+
+
+def _report(tuned: "Tuning") -> list[str]:
+    """The trials from the fastest to the slowest, and the choice."""
+    result = tuned.evaluation
+    lines = [f"  {f'AP{100 * result.iou:g}':>5}  ms an image  settings"]
+    for trial in sorted(tuned.trials, key=lambda each: each.seconds):
+        lines.append(f"{'*' if trial is tuned.best else ' '} {trial.ap:5.3f}  {1000 * trial.seconds:11.1f}  {trial}")
+    threshold = f"At threshold {tuned.settings['threshold']}" if "threshold" in tuned.settings else "At any score"
+    return [
+        *lines,
+        "",
+        f"Stopped because {tuned.stopped}.",
+        f"Chose {tuned.best}: AP {tuned.best.ap:.3f}, from {tuned.trials[0].ap:.3f}.",
+        f"{threshold}: precision {result.precision:.3f}, recall {result.recall:.3f}, F1 {result.f1:.3f}.",
+    ]
