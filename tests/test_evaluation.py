@@ -248,6 +248,19 @@ def test_eval_of_a_model_and_of_its_saved_results(run, face_xml):
     assert saved["ap50"] == model["ap50"] == evaluate("found.csv", "labels.csv").ap50
 
 
+def test_coco_labels_with_ids_from_0_and_no_area(run):
+    note = {"id": 0, "image_id": 0, "category_id": 0, "bbox": [10, 20, 30, 40]}
+    tables = {"images": [{"id": 0, "file_name": "a.jpg"}], "categories": [{"id": 0, "name": "x"}]}
+    Path("coco.json").write_text(json.dumps(tables | {"annotations": [note]}))
+    Path("found.json").write_text(json.dumps([note | {"score": 0.9}]))
+    assert evaluate("found.json", "coco.json").ap == 1
+    assert run("eval", "coco.json", "--results", "found.json")[1].splitlines()[1].split()[:5] == [
+        "x",
+        "1",
+        *["1.000"] * 3,
+    ]
+
+
 def test_tune_writes_settings_that_eval_and_detect_take(run, face_xml):
     status, out, _ = run(
         "tune", "labels.csv", "-m", face_xml, "-o", "s.json", "--zoom", 0.5, "--trials", 3, "--draw", "t.png"

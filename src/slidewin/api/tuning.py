@@ -83,7 +83,9 @@ def tune(
     if "threshold" not in held and evaluation.best_threshold is not None and evaluation.best_f1 > evaluation.f1:
         threshold = evaluation.best_threshold
     settings = held | best.settings | ({"threshold": threshold} if math.isfinite(threshold) else {})
-    return Tuning(settings, evaluation.at(threshold), best, tuple(bench.trials), bench.stopped or "no change helped")
+    return Tuning(
+        settings, evaluation.at(threshold), best, tuple(bench.trials), bench.stopped or "no further change helped"
+    )
 
 
 class _OutOfTime(Exception):

@@ -78,12 +78,10 @@ def _write(result: "Evaluation", output: Path | None, folder: Path | None) -> No
 
 
 def _table(result: "Evaluation") -> list[str]:
-    """A row for each class, for all of them, and for each size that has objects."""
-    classes = [
-        (printable(name), part) for name, part in result.by_class.items() if part.objects or len(part.curve.true)
-    ]
+    """A row for each class, for all of them, and for each size. Those with nothing to count are left out."""
+    classes = [(printable(name), part) for name, part in result.by_class.items() if _has_counts(part)]
     parts = classes if len(classes) == 1 else [*classes, ("all", result)]
-    parts += [(f"({size})", part) for size, part in result.by_size.items() if part.objects]
+    parts += [(f"({size})", part) for size, part in result.by_size.items() if _has_counts(part)]
     ious = sorted({result.iou, 0.5, 0.75})
     rows = [["", "objects", *(f"AP{100 * iou:g}" for iou in ious), "AP", "found", "false", "precision", "recall"]]
     for name, part in parts:
@@ -92,6 +90,10 @@ def _table(result: "Evaluation") -> list[str]:
         rows.append([name, str(part.objects), *map(_share, aps), *counts, _share(part.precision), _share(part.recall)])
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+
+
+def _has_counts(result: "Evaluation") -> bool:
+    return result.objects > 0 or result.false_detections > 0
 
 
 def _notes(result: "Evaluation") -> list[str]:

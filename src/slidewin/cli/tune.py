@@ -70,6 +70,6 @@ def _report(tuned: "Tuning") -> list[str]:
         *lines,
         "",
         f"Stopped because {tuned.stopped}.",
-        f"Chose {tuned.best}: AP {tuned.best.ap:.3f}, from {tuned.trials[0].ap:.3f}.",
+        f"Best: {tuned.best}. AP {tuned.best.ap:.3f}, from {tuned.trials[0].ap:.3f}.",
         f"{threshold}: precision {result.precision:.3f}, recall {result.recall:.3f}, F1 {result.f1:.3f}.",
     ]

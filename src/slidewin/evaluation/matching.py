@@ -1,7 +1,7 @@
 """Pairs detections with labelled objects, by the rules of pycocotools."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,10 @@ class Rows(NamedTuple):
     def take(self, rows: NDArray[Any]) -> "Rows":
         return Rows._make(column[rows] for column in self)
 
+    def followed_by(self, other: "Rows") -> "Rows":
+        columns: Iterable[Any] = zip(self, other, strict=True)
+        return Rows._make(np.concatenate(pair) for pair in columns)
+
 
 class Matches(NamedTuple):
     """The outcome at one IoU and size. A detection that is neither true nor false is ignored."""
@@ -57,7 +61,7 @@ class Matcher:
         self.dataset, self.classes = dataset, tuple(classes)
         objects = _rows(dataset.truths, self.classes, dataset.areas)
         regions = _rows([_for_each_class(each, dataset.classes) for each in dataset.ignored], self.classes)
-        self.truths = Rows._make(map(np.concatenate, zip(objects, regions, strict=True)))
+        self.truths = objects.followed_by(regions)
         self._crowds = np.arange(len(self.truths.boxes)) >= len(objects.boxes)
         unsorted = _rows(found, self.classes)
         self.found = unsorted.take(falling_order(unsorted.scores))
@@ -112,7 +116,7 @@ def _rows(parts: Sequence[Detections], classes: tuple[str, ...], own_areas: Sequ
 
 def _pairs(found: Rows, truths: Rows) -> NDArray[np.int64]:
     """`(m, 2)` rows of a detection and a truth of its image and class that overlap, sorted."""
-    both, first_truth = Rows._make(map(np.concatenate, zip(found, truths, strict=True))), len(found.boxes)
+    both, first_truth = found.followed_by(truths), len(found.boxes)
     order = np.argsort(both.images, kind="stable")
     parts = [np.empty((0, 2), np.int64)]
     for rows in np.split(order, np.flatnonzero(np.diff(both.images[order])) + 1):

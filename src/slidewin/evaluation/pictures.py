@@ -28,7 +28,7 @@ def draw_evaluation(result: Evaluation, folder: Path) -> None:
         ("misses", result.misses(_MAX_MISTAKES), missed),
         ("false alarms", result.false_alarms(_MAX_MISTAKES), result.false_detections),
     ):
-        title = f"The worst {len(mistakes)} of {total} {name} (red), among labels (green) and detections (blue)"
+        title = f"Worst {name}: {len(mistakes)} of {total} (red), among labels (green) and detections (blue)"
         path = folder / f"{name.replace(' ', '-')}.png"
         save_sheet(path, title if total else f"No {name}", _cutouts(result, mistakes))
 

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from slidewin.evaluation.figures import Evaluation
 
 FORMAT, VERSION = "slidewin-evaluation", 1
@@ -19,7 +21,7 @@ _FIGURES = (
 def summarise(result: Evaluation) -> dict[str, Any]:
     """Every figure, and the curve where the detection rate rises. What is not defined is None."""
     curve = result.curve
-    rises = curve.true > [0, *curve.true[:-1]] if len(curve.true) else []
+    rises = np.diff(curve.true, prepend=0) > 0
     return {
         "format": FORMAT,
         "version": VERSION,
