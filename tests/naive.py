@@ -115,3 +115,27 @@ def mode(boxes, weights, start):
         pull = weights * np.exp(-((points - point) ** 2 / variances).sum(1) / 2) / np.sqrt(variances.prod(1))
         point = (pull @ (points / variances)) / (pull @ (1 / variances))
     return point[0], point[1], math.exp(point[2])
+
+
+def hog(crop, shape):
+    """The descriptor of `(bands, h, w)` pixels with a border of one."""
+    tones = np.sqrt(crop.astype(float)) if shape.gamma else crop.astype(float)
+    gradients = tones[:, 1:-1, 2:] - tones[:, 1:-1, :-2] + 1j * (tones[:, 2:, 1:-1] - tones[:, :-2, 1:-1])
+    strongest = np.take_along_axis(gradients, np.abs(gradients).argmax(axis=0)[None], axis=0)[0]
+    places = np.angle(strongest) / (math.pi * (1 + shape.signed)) * shape.bins - 0.5
+    (width, height), (cell_width, cell_height), blocks = shape.block, shape.cell, []
+    for left in range(0, shape.window[0] - width + 1, shape.block_stride[0]):
+        for top in range(0, shape.window[1] - height + 1, shape.block_stride[1]):
+            block = np.zeros((width // cell_width, height // cell_height, shape.bins))
+            for y, x in np.ndindex(height, width):
+                weight = math.exp(-((x - width / 2) ** 2 + (y - height / 2) ** 2) / (2 * ((width + height) / 8) ** 2))
+                place, vote = places[top + y, left + x], weight * abs(strongest[top + y, left + x])
+                for i, j in np.ndindex(block.shape[:2]):
+                    share = max(1 - abs((x + 0.5) / cell_width - 0.5 - i), 0) * max(
+                        1 - abs((y + 0.5) / cell_height - 0.5 - j), 0
+                    )
+                    block[i, j, math.floor(place) % shape.bins] += vote * share * (1 - place % 1)
+                    block[i, j, (math.floor(place) + 1) % shape.bins] += vote * share * (place % 1)
+            block = np.minimum(block.ravel() / (np.linalg.norm(block) + 0.1 * block.size), shape.clip)
+            blocks.append(block / (np.linalg.norm(block) + 1e-3))
+    return np.concatenate(blocks)

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from slidewin.api.detecting import detect, detect_all
-    from slidewin.api.loading import load
+    from slidewin.api.loading import load, save
+    from slidewin.api.training import train
+    from slidewin.api.evaluating import evaluate
+    from slidewin.api.tuning import tune
+    from slidewin.core.dataset import Dataset
+    from slidewin.io.labels import read_dataset
+    from slidewin.io.settings import read_settings
     from slidewin.core.detections import Detections
     from slidewin.core.errors import SlidewinError
     from slidewin.core.threads import get_threads, set_threads
@@ -30,6 +36,13 @@ __all__ = [
     "Scan",
     "SlidewinError",
     "Tiling",
+    "Dataset",
+    "evaluate",
+    "read_dataset",
+    "read_settings",
+    "save",
+    "train",
+    "tune",
     "average",
     "detect",
     "detect_all",
@@ -51,7 +64,13 @@ __all__ = [
 # Names are imported on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
     "api.detecting": ("detect", "detect_all"),
-    "api.loading": ("load",),
+    "api.loading": ("load", "save"),
+    "api.evaluating": ("evaluate",),
+    "api.training": ("train",),
+    "api.tuning": ("tune",),
+    "core.dataset": ("Dataset",),
+    "io.labels": ("read_dataset",),
+    "io.settings": ("read_settings",),
     "core.detections": ("Detections",),
     "core.errors": ("SlidewinError",),
     "core.threads": ("get_threads", "set_threads"),

@@ -1,10 +1,13 @@
 """Turns whatever a user calls a model into a `Detector`."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from slidewin.core.errors import SlidewinError
 from slidewin.core.protocols import Detector, Network
@@ -12,6 +15,7 @@ from slidewin.detection.scan import Scan
 from slidewin.detection.tiling import Tiling
 from slidewin.io.cascade_xml import label_for, read_cascade
 from slidewin.io.files import reading
+from slidewin.io.model_files import read_model, write_model
 from slidewin.io.stock import stock_folder
 from slidewin.models.cascade_scorer import Votes
 from slidewin.models.function import FunctionNetwork
@@ -31,7 +35,7 @@ def load(
     """Load a model. It is immutable and may be shared between threads.
 
     Args:
-        model: a YOLO `.onnx`; "hf:owner/name"; an Ultralytics model object; a function from an RGB array to
+        model: a trained `.npz`; a YOLO `.onnx`; "hf:owner/name"; an Ultralytics model object; a function from an RGB array to
             `Detections`; an OpenCV cascade's `.xml`, or the bare name of a stock one that is installed.
         names: an ONNX model's class names, or a file of them. By default those in its metadata.
         backend: what runs an ONNX model: "onnxruntime", "openvino", or "auto" for OpenVINO if installed.
@@ -56,7 +60,25 @@ def load(
         return Tiling(FunctionNetwork(model))
     if not isinstance(model, str | os.PathLike):
         raise SlidewinError(f"a {type(model).__name__} is not a model; give a model's path, or a function")
-    return _load_cascade(model)
+    return _load_trained(Path(model)) if Path(model).suffix.lower() == ".npz" else _load_cascade(model)
+
+
+def save(model: Scan, path: str | os.PathLike[str]) -> None:
+    """Write a trained model, with its scan's settings, as a `.npz` that `load` reads."""
+    if Path(path).suffix.lower() != ".npz":
+        raise SlidewinError(f"a model's file must end in .npz, which {path} does not")
+    if not isinstance(model, Scan) or callable(model.merge):
+        raise SlidewinError("only models that slidewin trained, with a merge that has a name, can be saved")
+    settings = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)[1:]}
+    write_model(Path(path), model.scorers, {name: np.array(value).tolist() for name, value in settings.items()})
+
+
+def _load_trained(path: Path) -> Scan:
+    scorers, settings = read_model(path)
+    try:
+        return Scan(scorers, **{name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()})
+    except (TypeError, ValueError, SlidewinError) as error:
+        raise SlidewinError(f"cannot read {path} as a model: its settings are damaged ({error})") from error
 
 
 def _load_onnx(path: Path, names: Any, backend: str, gpu: int | None) -> Network:
@@ -79,7 +101,9 @@ def _load_cascade(model: str | os.PathLike[str]) -> Scan:
             f"export it first, as with `yolo export model={path.name} format=onnx`"
         )
     if path.suffix.lower() != ".xml":
-        raise SlidewinError(f"{model} is not a known kind of model; give an .onnx, a cascade's .xml or hf:owner/name")
+        raise SlidewinError(
+            f"{model} is not a known kind of model; give a .npz, an .onnx, a cascade's .xml or hf:owner/name"
+        )
     return Scan(Votes(read_cascade(path), label_for(path)), stride=1, scale_step=1.2, merge="vote")
 
 

@@ -64,7 +64,9 @@ class Dataset:
             [column[index] for index in indices]
             for column in (self.images, self.truths, self.ignored, self.names, self.areas)
         )
-        return Dataset(images, truths, ignored=ignored, names=names, classes=self.classes, areas=areas, crops=self.crops)
+        return Dataset(
+            images, truths, ignored=ignored, names=names, classes=self.classes, areas=areas, crops=self.crops
+        )
 
     def __repr__(self) -> str:
         return f"Dataset({len(self)} images; {', '.join(f'{count} {name}' for name, count in self.counts().items())})"

@@ -19,12 +19,13 @@ SLACK = 8 * LANES
 """Bytes after a buffer's last pixel that kernels may read or overwrite."""
 
 CUT = np.dtype(
-    [(name, np.int64) for name in ("start", "left", "top", "width", "height", "level_width", "level_height")]
+    [(name, np.int64) for name in ("start", "left", "top", "width", "height", "level_width", "level_height", "reflect")]
     + [("step_x", np.float64), ("step_y", np.float64)]
 )
 """A rectangle of a resized image, the "level", whose pixels are `step_x` by `step_y` source pixels.
 
-Where the rectangle passes the level's border, the border's pixels repeat. Its planes are written one
+Where the rectangle passes the level's border, the border's pixels repeat, or with `reflect` those
+next to it are mirrored. Its planes are written one
 after another from index `start` of a buffer.
 """
 
@@ -53,7 +54,7 @@ def resize(
     left, top, right, bottom = box or (0, 0, *size_wh)
     width, height = right - left, bottom - top
     buffer = np.empty(bands * height * width + SLACK, np.uint8)
-    cut = np.array([(0, left, top, width, height, *size_wh, *steps)], CUT)
+    cut = np.array([(0, left, top, width, height, *size_wh, 0, *steps)], CUT)
     resize_cuts(np.ascontiguousarray(planes), cut, buffer, width)
     return buffer[:-SLACK].reshape(bands, height, width)
 
@@ -64,8 +65,11 @@ def halve(planes: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 @inline
-def _neighbours(position: int, level: int, step: float, source: int) -> tuple[int, int]:
+def _neighbours(position: int, level: int, step: float, source: int, reflect: int) -> tuple[int, int]:
     """The source pixel before a level pixel's centre, and the weight of the next one in 256ths."""
+    if reflect and level > 1 and not 0 <= position < level:
+        position %= 2 * level - 2
+        position = position if position < level else 2 * level - 2 - position
     inside = 0 if position < 0 else level - 1 if position >= level else position
     centre = step * (inside + 0.5) - 0.5
     before = math.floor(centre)
@@ -112,18 +116,20 @@ def _resize_cuts(
         count, padded = cut.width, (cut.width + LANES - 1) // LANES * LANES
         weights = pointer(columns) + padded
         for x in range(padded):
-            offsets[x], weights[x] = _neighbours(cut.left + x, cut.level_width, cut.step_x, width)
-        first, last = offsets[0], offsets[count - 1]
-        copies = cut.step_x == 1 and count >= LANES and last - first == count - 1
+            offsets[x], weights[x] = _neighbours(cut.left + x, cut.level_width, cut.step_x, width, cut.reflect)
+        first = last = offsets[0]
+        for x in range(padded):
+            first, last = offsets[x] if offsets[x] < first else first, offsets[x] if offsets[x] > last else last
+        copies = cut.step_x == 1 and count >= LANES and cut.left >= 0 and cut.left + count <= width == cut.level_width
         for band in range(bands):
             for y in range(cut.height):
-                before, weight = _neighbours(cut.top + y, cut.level_height, cut.step_y, height)
+                before, weight = _neighbours(cut.top + y, cut.level_height, cut.step_y, height, cut.reflect)
                 upper = pointer(planes) + (band * height + before) * width
                 target = pointer(buffer) + (cut.start + (band * cut.height + y) * count)
                 if copies and not weight:
                     for x in range(0, count - LANES, LANES):
-                        store(target + x, load(upper + first + x, LANES))
-                    store(target + (count - LANES), load(upper + (last + 1 - LANES), LANES))
+                        store(target + x, load(upper + (cut.left + x), LANES))
+                    store(target + (count - LANES), load(upper + (cut.left + count - LANES), LANES))
                 else:
                     lower, stop = upper + (width if weight else 0), last + 2 if last + 2 < width else width
                     _blend_rows(upper, lower, weight, first, stop, blended)

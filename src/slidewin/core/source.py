@@ -29,7 +29,7 @@ class ArraySource:
         return bool(changes.sum() <= _FLAT * changes.size)
 
     def read(self, level_size: tuple[int, int], box: Sequence[int], blend: bool) -> NDArray[np.uint8]:
-        if level_size == self.size:
+        if level_size == self.size and min(box) >= 0 and box[2] <= self.size[0] and box[3] <= self.size[1]:
             return self._octaves[0][:, box[1] : box[3], box[0] : box[2]]
         step_x, step_y = self.size[0] / level_size[0], self.size[1] / level_size[1]
         if not blend and self._is_flat:

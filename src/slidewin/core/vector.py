@@ -169,6 +169,24 @@ def sqrt(vector: Any) -> Any:
     return vector, emit
 
 
+@_operation
+def multiply_add(left: Any, right: Any, addend: Any) -> Any:
+    """`multiply_add(vector, vector or scalar, vector)`, in one instruction where the processor has it."""
+
+    def emit(context: Any, builder: Any, a: Any, b: Any, c: Any) -> Any:
+        name = f"llvm.fmuladd.v{left.lanes}f{left.dtype.bitwidth}"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(a.type, [a.type] * 3), name)
+        return builder.call(function, [a, _spread(context, builder, b, right, left), c])
+
+    return left, emit
+
+
+@_operation
+def select(mask: Any, chosen: Any, other: Any) -> Any:
+    """`select(mask, vector, vector or scalar)`: the first vector's lane where the mask is true."""
+    return chosen, lambda c, b, where, yes, no: b.select(where, yes, _spread(c, b, no, other, chosen))
+
+
 def _define_operator(python: Any, signed: str, unsigned: str, floating: str, *compare: str) -> None:
     """Teach Numba one operator, by the names of LLVM's instructions for the three kinds of lane."""
 

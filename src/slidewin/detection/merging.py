@@ -91,10 +91,16 @@ def vote(found: Detections, weight: float = 1.0, *, per_class: bool = True) -> D
     return nms(groups, ios=0.5, per_class=per_class)
 
 
+def peaks(found: Detections) -> Detections:
+    """Average the boxes near each best one, and then drop those that it overlaps or mostly covers."""
+    return nms(nms(average(found, iou=0.5), iou=0.3), ios=0.6)
+
+
 METHODS: dict[str, Merge] = {
     "nms": lambda found: nms(found, iou=0.3),
     "nms-ios": lambda found: nms(found, ios=0.5),
     "average": lambda found: average(found, iou=0.3),
+    "peaks": peaks,
     "overlap": group_overlapping,
     "opencv": group_similar,
     "mean-shift": mean_shift,

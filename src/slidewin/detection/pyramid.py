@@ -23,6 +23,8 @@ class Level(NamedTuple):
     """Pixels added to the left and right, and above and below, by repeating the border."""
     octave: int = 0
     """How often the image is halved before it is resized to this level, so that fine detail does not alias."""
+    reflect: bool = False
+    """Pad with a mirror image instead."""
 
     @property
     def windows(self) -> int:

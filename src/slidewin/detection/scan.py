@@ -31,6 +31,7 @@ class Scan:
 
     Args:
         scorer: what judges a window. Several, of any shapes and classes, share one pyramid.
+        first_scales: for each scorer, the scale at which its scan starts if `min_size` is not given.
         stride: pixels between windows, on every level.
         scale_step: how much smaller each level is than the last.
         min_size: the smallest object in image pixels: its longer side, or `(width, height)`. If that is less
@@ -45,6 +46,7 @@ class Scan:
     """
 
     scorer: Scorer | Sequence[Scorer]
+    first_scales: Sequence[float] | None = None
     _: KW_ONLY
     stride: int = 4
     scale_step: float = 1.2
@@ -91,6 +93,11 @@ class Scan:
 
     def detect(self, image: NDArray[np.uint8], threshold: float) -> Detections:
         """The objects that score `threshold` or more in an `(h, w)` grey or `(h, w, 3)` RGB image."""
+        found = self._merged(self.windows(image, threshold))
+        return found[found.scores >= threshold].clipped((image.shape[1], image.shape[0]))
+
+    def windows(self, image: NDArray[np.uint8], threshold: float) -> Detections:
+        """Every window that the scorers accept, neither merged nor clipped to the image."""
         scorers, size = self.scorers, (image.shape[1], image.shape[0])
         levels = tuple(self.levels(size))
         planes = to_planes(image, scorers[0].bands)
@@ -104,8 +111,7 @@ class Scan:
             )
             for scorer, hits in zip(scorers, sweep(planes, plan, scorers, threshold), strict=True)
         ]
-        found = self._merged(parts[0] if len(parts) == 1 else Detections.concatenate(parts))
-        return found[found.scores >= threshold].clipped(size)
+        return parts[0] if len(parts) == 1 else Detections.concatenate(parts)
 
     def _merged(self, windows: Detections) -> Detections:
         if self.merge == "vote":  # A sparser scan has fewer windows on each object, so each counts for more.
@@ -125,9 +131,13 @@ class Scan:
 
     def _scale_ranges(self) -> list[tuple[float, float]]:
         """For each scorer, the lowest and highest scale at which its objects have a wanted size."""
-        finest = None if self.zoom is None else 1 / check_number("zoom", self.zoom, 0.001, 1000)
+        zoom = 1 if self.zoom is None else check_number("zoom", self.zoom, 0.001, 1000)
+        firsts = [1.0] * len(self.scorers) if self.first_scales is None else self.first_scales
+        if len(firsts) != len(self.scorers):
+            raise SlidewinError(f"first_scales={firsts!r} is not usable; give one for each scorer")
         ranges = []
-        for scorer in self.scorers:
+        for scorer, first in zip(self.scorers, firsts, strict=True):
+            finest = check_number("first_scales", first, 0.001) / zoom
             left, top, right, bottom = self._object(scorer)
             sides = right - left, bottom - top
             high = math.inf if self.max_size is None else min(_scales("max_size", self.max_size, sides))
@@ -137,7 +147,9 @@ class Scan:
                     f"no object shaped like {sides[0]:g}×{sides[1]:g} lies between "
                     f"min_size={self.min_size!r} and max_size={self.max_size!r}"
                 )
-            ranges.append((max(low or 0, finest or 0) or min(1, high), high))
+            if self.zoom is None:
+                finest = min(finest, high) if low is None else low
+            ranges.append((max(low or 0, finest), high))
         return ranges
 
 

@@ -143,7 +143,9 @@ def _job(shape: tuple[int, ...], levels: Sequence[Level], strips: list[_Strip], 
         steps = [
             step_between(side / 2**level.octave, size) for side, size in zip((width, height), level.size, strict=True)
         ]
-        cuts.setdefault(level.octave, []).append((start, *corner, strip.width, strip.height, *level.size, *steps))
+        cuts.setdefault(level.octave, []).append(
+            (start, *corner, strip.width, strip.height, *level.size, level.reflect, *steps)
+        )
         counts = [(columns, min(max(rows - strip.first_row, 0), strip.rows)) for columns, rows in level.grids]
         grids.append([(start, strip.width, strip.height, *count, level.stride) for count in counts])
         start += bands * strip.width * strip.height

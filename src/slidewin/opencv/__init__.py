@@ -1,12 +1,14 @@
 """OpenCV's detectors with OpenCV's arguments and results, so that a script changes one import.
 
-Images are BGR, as in OpenCV. Nothing here imports `cv2`, and objects may be shared between threads.
+Images are BGR, as in OpenCV. Objects may be shared between threads.
 """
 
 from slidewin.core.errors import SlidewinError as error
 from slidewin.opencv import data
 from slidewin.opencv.cascade import CascadeClassifier
 from slidewin.opencv.grouping import groupRectangles
+from slidewin.opencv.hog import HOGDescriptor
+from slidewin.opencv.people import HOGDescriptor_getDefaultPeopleDetector, people_detector
 
 # Accepted and ignored, as in OpenCV 4.
 CASCADE_DO_CANNY_PRUNING = 1
@@ -20,6 +22,9 @@ __all__ = [
     "CASCADE_FIND_BIGGEST_OBJECT",
     "CASCADE_SCALE_IMAGE",
     "CascadeClassifier",
+    "HOGDescriptor",
+    "HOGDescriptor_getDefaultPeopleDetector",
+    "people_detector",
     "data",
     "error",
     "groupRectangles",

@@ -17,6 +17,7 @@ from slidewin.models.cascade import LbpSplits
 from slidewin.models.cascade_scorer import StageSums
 from slidewin.opencv import preset
 from slidewin.opencv.grouping import ArrayOrEmpty, Rects, group, or_empty
+from slidewin.opencv.images import check_image
 
 Size = Sequence[int] | None
 
@@ -108,7 +109,7 @@ class CascadeClassifier:
     def _detect(
         self, image: Any, step: float | None, neighbours: int | None, min_size: Size, max_size: Size
     ) -> tuple[Rects, NDArray[np.int32], NDArray[np.float64]]:
-        scorer, grey = self._loaded(), _grey(image)
+        scorer, grey = self._loaded(), to_grey(check_image(image, (1, 3, 4)), bgr=True)
         step = check_number("scaleFactor", 1.1 if step is None else step, -math.inf)
         if step <= 1:
             raise SlidewinError(f"scaleFactor={step} is not usable; give a number above 1")
@@ -118,14 +119,3 @@ class CascadeClassifier:
         rects, counts, weights = group(*preset.raw_rects(grey, scorer, step, smallest, largest), neighbours)
         rects[:, 2:] = np.minimum(rects[:, 2:], grey.shape[::-1] - rects[:, :2])
         return rects, counts, weights
-
-
-def _grey(image: Any) -> NDArray[np.uint8]:
-    if type(image).__name__ == "UMat":
-        image = image.get()
-    if not isinstance(image, np.ndarray):
-        hint = "; cv2.imread gives None for a file that it cannot read" if image is None else ""
-        raise SlidewinError(f"the image is {type(image).__name__}, not a NumPy array{hint}")
-    if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise SlidewinError(f"the image is {image.dtype} of shape {image.shape}; give uint8 grey, BGR or BGRA")
-    return to_grey(image[..., 0] if image.shape[2:] == (1,) else image, bgr=True)

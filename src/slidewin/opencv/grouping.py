@@ -33,7 +33,7 @@ def groupRectangles(rectList: ArrayLike, groupThreshold: int, eps: float = 0.2) 
 
 
 def group(
-    rects: Rects, weights: NDArray[np.float64], threshold: int, eps: float = 0.2
+    rects: Rects, weights: NDArray[np.float64], threshold: int, eps: float = 0.2, precision: type = np.float32
 ) -> tuple[Rects, NDArray[np.int32], NDArray[np.float64]]:
     """Each group's rectangle, number of members and highest weight. A threshold under 1 groups nothing."""
     if threshold <= 0:
@@ -47,7 +47,7 @@ def group(
     starts, enough = counts.cumsum() - counts, counts > threshold
     sums = np.add.reduceat(rects[order], starts, dtype=np.int64)[enough]
     best, counts = np.maximum.reduceat(weights[order], starts)[enough], counts[enough]
-    means = np.rint(sums.astype(np.float32) * (1 / counts.astype(np.float32))[:, None]).astype(np.int32)
+    means = np.rint(sums.astype(precision) * (1 / counts.astype(precision))[:, None]).astype(np.int32)
     kept = ~clusters.inside_stronger(_corners(means), classes, counts, np.rint(means[:, 2:] * eps))
     return means[kept], counts[kept].astype(np.int32), best[kept]
 

@@ -1,0 +1,59 @@
+"""Trains HOG on the public sets and measures it on their test sets: `hog_training.py [faces cars dlib compare]`."""
+
+import logging
+import sys
+import time
+
+from common import DATA, header, row
+from PIL import Image
+
+import slidewin as sw
+
+
+def timed(dataset, **options):
+    start = time.perf_counter()
+    return sw.train(dataset, "hog", **options), f"{time.perf_counter() - start:.0f} s"
+
+
+def faces(**options):
+    model, taken = timed(sw.read_dataset(crops=DATA / "faces/crops", backgrounds=DATA / "faces/backgrounds"), **options)
+    start = time.perf_counter()
+    ap = sw.evaluate(model, sw.read_dataset(DATA / "faces/test"), iou=0.3).ap_at(0.3)
+    row(f"faces, {options or 'default'}", taken, f"AP {ap:.3f} at IoU 0.3, in {time.perf_counter() - start:.0f} s")
+
+
+def compare():
+    for options in ({"rounds": 0}, {"rounds": 1}, {"kernel": "rbf"}):
+        faces(**options)
+
+
+def cars():
+    model, taken = timed(sw.read_dataset(crops=DATA / "cars/crops", backgrounds=DATA / "cars/negative-crops"))
+    test, figures = sw.read_dataset(DATA / "cars/test"), []
+    for factor in (1, 0.75, 1.5, 2.5):
+        images = [
+            (each := Image.open(path)).resize([round(side * factor) for side in each.size]) for path in test.images
+        ]
+        resized = sw.Dataset(images, [truth.with_boxes(truth.boxes * factor) for truth in test.truths])
+        figures.append(f"{sw.evaluate(model, resized).ap50:.3f} at {factor}×")
+    row("cars", taken, "AP50 " + ", ".join(figures))
+
+
+def dlib():
+    model, taken = timed(sw.read_dataset(DATA / "dlib-faces/training.xml"))
+    test = sw.read_dataset(DATA / "dlib-faces/testing.xml")
+    found = dict(zip(test.names, sw.detect_all(model, test.images), strict=True))
+    recall = sw.evaluate(found, test, threshold=0).recall
+    row(
+        "dlib's faces",
+        taken,
+        f"{round(recall * 25)} of 25, with {sum(map(len, found.values())) - round(recall * 25)} false",
+    )
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(relativeCreated)6d %(message)s")
+    logging.getLogger("slidewin").setLevel(logging.INFO)
+    header("Data", "Training", "Result")
+    for name in sys.argv[1:] or ["faces", "compare", "cars", "dlib"]:
+        globals()[name]()

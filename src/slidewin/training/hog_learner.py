@@ -1,0 +1,91 @@
+"""HOG and a support vector machine as a `Learner`."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidewin.core.errors import SlidewinError, check_pair, check_whole
+from slidewin.core.vector import LANES
+from slidewin.features.hog import BORDER, Floats, Hog
+from slidewin.models.hog_svm import GATE, HogSvm
+from slidewin.training import svm
+from slidewin.training.learner import Samples
+from slidewin.training.shapes import Shape
+
+_CELLS = 8  # Along the side of a square object.
+_COST = 1.0  # For descriptors of length 1. Dalal and Triggs's 0.01 for 105 blocks is about the same.
+_RBF_ROWS = 2500  # Of each kind.
+
+
+def hog_learners(
+    shapes: Sequence[Shape], bands: int, context: bool, window: Any, cell: int | None, rbf: bool, seed: int
+) -> list["HogLearner"]:
+    """A learner for each shape, all with one cell size. An object fills a given `window` and has no context."""
+    if cell is None:
+        cell = 8 if window is not None else 2 * min(max(int(min(shape.usual for shape in shapes) / _CELLS / 2), 2), 4)
+    cell, learners = check_whole("cell", cell, 2, 64), []
+    border = int(context and window is None)
+    for shape in shapes:
+        width, height = (max(round(_CELLS * math.sqrt(shape.aspect) ** power), 2 - border) for power in (1, -1))
+        size = (width + 2 * border) * cell, (height + 2 * border) * cell
+        size = size if window is None else check_pair("window", window, 2 * cell, 1024)
+        if size[0] % cell or size[1] % cell:
+            raise SlidewinError(f"window={window!r} is not a whole number of cells of {cell} pixels")
+        hog = Hog(size, (2 * cell, 2 * cell), (cell, cell), (cell, cell))
+        learners.append(HogLearner(hog, border * cell + BORDER, bands, rbf, seed))
+    return learners
+
+
+@dataclasses.dataclass(frozen=True)
+class HogLearner:
+    hog: Hog
+    margin: int
+    bands: int
+    rbf: bool
+    seed: int
+
+    @property
+    def window(self) -> tuple[int, int]:
+        return self.hog.window[0] + 2 * BORDER, self.hog.window[1] + 2 * BORDER
+
+    @property
+    def stride(self) -> int:
+        return self.hog.cell[0]
+
+    def describe(self, crop: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        row = np.zeros(-(-self.hog.length // LANES) * LANES, np.uint8)
+        row[: self.hog.length] = self.hog.describe(crop) / svm.UNIT + 0.5
+        return row
+
+    def fit(self, samples: Samples, used: NDArray[np.int64], final: bool) -> HogSvm:
+        signs = np.where(samples.is_object, 1, -1).astype(np.float32)
+        costs = np.full(len(signs), _COST / math.prod(self.hog.blocks), np.float32)
+        weights, bias = svm.fit_linear(samples.rows, used, signs, costs, self.seed)
+        linear = HogSvm(self.hog, weights[: self.hog.length], bias, bands=self.bands)
+        if not (final and self.rbf):
+            return linear
+        # The second machine sees only what the first lets through, so it learns from the nearest of each kind.
+        margins = self.margins(linear, samples.rows)[used]
+        objects, others = used[(signs[used] > 0) & (margins > GATE)], used[signs[used] < 0]
+        hardest = others[np.argsort(-margins[signs[used] < 0], kind="stable")[:_RBF_ROWS]]
+        chosen = np.concatenate([np.random.default_rng(self.seed).permutation(objects)[:_RBF_ROWS], hardest])
+        if len(objects) == 0:
+            return linear
+        return dataclasses.replace(linear, rbf=svm.fit_rbf(self._descriptors(samples.rows[chosen]), signs[chosen]))
+
+    def margins(self, scorer: Any, rows: NDArray[np.uint8]) -> NDArray[np.floating]:
+        parts = np.split(rows, range(1024, len(rows), 1024))
+        return np.concatenate(
+            [np.einsum("ij,j", self._descriptors(part), scorer.weights) + scorer.bias for part in parts]
+        )
+
+    def named(self, scorer: Any, label: str, calibration: tuple[float, float] | None = None) -> HogSvm:
+        changed: HogSvm = dataclasses.replace(scorer, label=label, calibration=calibration)
+        return changed
+
+    def _descriptors(self, rows: NDArray[np.uint8]) -> Floats:
+        return rows[:, : self.hog.length] * np.float32(svm.UNIT)

@@ -1,0 +1,71 @@
+"""Chooses the windows for a set of labelled boxes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidewin.core.dataset import Dataset
+from slidewin.core.errors import SlidewinError
+
+_SPREAD = math.log(1.35)  # How far a box's proportions may be from its window's; their IoU is then 0.75.
+_MAX_SHAPES = 6  # For one class.
+_RARE = 0.04  # A window must serve this share of its class.
+_MIN_SIDE = 3  # Smaller boxes are slips of the mouse.
+
+
+class Shape(NamedTuple):
+    """One window, for the objects of a class that have about these proportions."""
+
+    label: str
+    aspect: float
+    """Width over height."""
+    smallest: float
+    """The square root of the area of the smallest objects, in image pixels."""
+    usual: float
+    count: int
+
+
+class Objects(NamedTuple):
+    """The boxes to learn from, as columns."""
+
+    images: NDArray[np.int64]
+    boxes: NDArray[np.float64]
+    shapes: NDArray[np.int64]
+
+
+def choose_shapes(dataset: Dataset, one_each: bool = False) -> tuple[list[Shape], Objects]:
+    """The fewest windows that fit nearly all boxes of each class, or `one_each`, and the boxes with their windows."""
+    images = np.repeat(np.arange(len(dataset)), [len(truth) for truth in dataset.truths])
+    boxes = np.concatenate([np.empty((0, 4)), *(truth.boxes for truth in dataset.truths)])
+    labels = np.array([label for truth in dataset.truths for label in truth.labels], object)
+    usable = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= _MIN_SIDE
+    if not usable.any():
+        raise SlidewinError(f"the data set has no box of at least {_MIN_SIDE} pixels to learn from")
+    images, boxes, labels = images[usable], boxes[usable], labels[usable]
+    sides = boxes[:, 2:] - boxes[:, :2]
+    aspects, sizes = np.log(sides[:, 0] / sides[:, 1]), np.sqrt(sides.prod(axis=1))
+    shapes, owners = list[Shape](), np.zeros(len(boxes), np.int64)
+    for label in dict.fromkeys(labels):
+        rows = np.flatnonzero(labels == label)
+        centres = np.array([np.median(aspects[rows])] if one_each else _centres(aspects[rows]))
+        nearest = np.abs(aspects[rows, None] - centres).argmin(axis=1)
+        for own in (rows[nearest == index] for index in np.unique(nearest)):
+            owners[own] = len(shapes)
+            smallest, usual = np.percentile(sizes[own], [5, 50]).tolist()
+            shapes.append(Shape(label, math.exp(np.median(aspects[own])), smallest, usual, len(own)))
+    return shapes, Objects(images, boxes, owners)
+
+
+def _centres(aspects: NDArray[np.float64]) -> list[float]:
+    """Again and again, the middle of the span that holds most of the boxes that are left."""
+    left, centres = np.sort(aspects), list[float]()
+    while len(left) and len(centres) < _MAX_SHAPES:
+        counts = np.searchsorted(left, left + 2 * _SPREAD, side="right") - np.arange(len(left))
+        first, count = counts.argmax(), counts.max()
+        if centres and count < max(_RARE * len(aspects), 2):
+            break
+        centres.append(float(np.median(left[first : first + count])))
+        left = np.delete(left, np.s_[first : first + count])
+    return centres
