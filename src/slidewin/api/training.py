@@ -1,5 +1,6 @@
 """`train`."""
 
+import logging
 import os
 import time
 from collections.abc import Iterable
@@ -72,6 +73,7 @@ def train(
         write_results(
             (Result(name, (0, 0), Detections([box], labels=label)) for name, label, box in suspects), Path(unlabelled)
         )
+        logging.getLogger(__name__).info("The probable unlabelled objects are listed in %s.", unlabelled)
     return model
 
 

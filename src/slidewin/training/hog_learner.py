@@ -17,16 +17,17 @@ from slidewin.training.learner import Samples
 from slidewin.training.shapes import Shape
 
 _CELLS = 8  # Along the side of a square object.
-_COST = 1.0  # For descriptors of length 1. Dalal and Triggs's 0.01 for 105 blocks is about the same.
+_COST = 3.0  # For descriptors of length 1. Dalal and Triggs's 0.01 for 105 blocks comes to about 1.
+_ENOUGH_FOR_SIGNS = 1000  # Telling dark-to-light from light-to-dark doubles the weights, and pays from here on.
 _RBF_ROWS = 2500  # Of each kind.
 
 
 def hog_learners(
     shapes: Sequence[Shape], bands: int, context: bool, window: Any, cell: int | None, rbf: bool, seed: int
 ) -> list["HogLearner"]:
-    """A learner for each shape, all with one cell size. An object fills a given `window` and has no context."""
+    """A learner for each shape, all with one cell size. A given `window` has OpenCV's nine bins, and no context."""
     if cell is None:
-        cell = 8 if window is not None else 2 * min(max(int(min(shape.usual for shape in shapes) / _CELLS / 2), 2), 4)
+        cell = 6 if window is None and min(shape.usual for shape in shapes) < 8 * _CELLS else 8
     cell, learners = check_whole("cell", cell, 2, 64), []
     border = int(context and window is None)
     for shape in shapes:
@@ -35,7 +36,8 @@ def hog_learners(
         size = size if window is None else check_pair("window", window, 2 * cell, 1024)
         if size[0] % cell or size[1] % cell:
             raise SlidewinError(f"window={window!r} is not a whole number of cells of {cell} pixels")
-        hog = Hog(size, (2 * cell, 2 * cell), (cell, cell), (cell, cell))
+        signed = window is None and shape.count >= _ENOUGH_FOR_SIGNS
+        hog = Hog(size, (2 * cell, 2 * cell), (cell, cell), (cell, cell), 18 if signed else 9, signed)
         learners.append(HogLearner(hog, border * cell + BORDER, bands, rbf, seed))
     return learners
 

@@ -180,25 +180,20 @@ class Loop:
             self.session.dataset.subset(list(found)),
             list(dict.fromkeys(s.label for s in self.session.shapes)),
         )
+        if not sum(held.counts().values()):
+            _log.info("No labelled image could be held apart, so the scores are not calibrated.")
+            return dict.fromkeys(classes, calibration.PRIOR), 0.5
         matcher = Matcher(held, list(found.values()), classes)
         rows, matches = matcher.found, matcher.match(_CALIBRATION_IOU, None)
         objects, backgrounds = sum(held.counts().values()), sum(not len(truth) for truth in held.truths)
-        worth = min(_OBJECTS_AN_IMAGE * backgrounds / objects, 1) if held.crops and objects and backgrounds else 1
+        worth = min(_OBJECTS_AN_IMAGE * backgrounds / objects, 1) if held.crops and backgrounds else 1
         weights, scores, lines = np.where(matches.true, worth, matches.false), np.zeros(len(rows.scores)), {}
         for number, label in enumerate(classes):
             own = rows.classes == number
             slope, offset = lines[label] = calibration.fit_line(rows.scores[own], matches.true[own], weights[own])
             scores[own] = 1 / (1 + np.exp(-slope * rows.scores[own] - offset))
         threshold = calibration.best_threshold(scores, matches.true, weights, objects * worth)
-        if objects:
-            counts = (
-                len(held),
-                threshold,
-                (matches.true & (scores >= threshold)).sum(),
-                objects,
-                (matches.false & (scores >= threshold)).sum(),
-            )
-            _log.info("On %d images held apart, threshold %.2f finds %d of %d objects, with %d false alarms.", *counts)
-        else:
-            _log.info("No labelled image could be held apart, so the scores are not calibrated.")
+        true, false = ((kind & (scores >= threshold)).sum() for kind in (matches.true, matches.false))
+        figures = len(held), threshold, true, objects, false
+        _log.info("On %d images held apart, threshold %.2f finds %d of %d objects, with %d false alarms.", *figures)
         return lines, threshold

@@ -21,7 +21,8 @@ from slidewin.training.shapes import Objects, Shape
 
 Result = TypeVar("Result")
 
-_POSITIVES = 2000, 14_000  # For each shape: jitter makes up the least, and a random choice keeps to the most.
+_POSITIVES = 12_000, 28_000  # Jitter aims at the first in all, and a random choice keeps each shape to the second.
+_COPIES = 2, 60  # Of each box, all but one of them jittered.
 _RANDOM_NEGATIVES = 5000
 _SCALE_STEP = 1.12
 _HARD = -0.9  # The margin from which a background window is worth learning.
@@ -65,9 +66,9 @@ class Session:
             zip(self.shapes, self.learners, self._first_scales(), strict=True)
         ):
             sides, crops = 1 + self.mirror, []
-            copies = math.ceil(_POSITIVES[0] / sides / shape.count)
+            copies = int(np.clip(math.ceil(_POSITIVES[0] / len(self.shapes) / sides / shape.count), *_COPIES))
             for box in self.objects.boxes[own][self.objects.shapes[own] == number]:
-                if rng.random() * shape.count * sides < _POSITIVES[1]:
+                if rng.random() * shape.count * sides * copies < _POSITIVES[1]:
                     crops += [scene.cut(box, learner, rng if copy else None) for copy in range(copies)]
             crops += [crop[..., ::-1] for crop in crops] if self.mirror else []
             is_cutout = self.dataset.crops and len(scene.truth)

@@ -1,0 +1,62 @@
+"""`slidewin train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from slidewin.cli.console import say, with_progress
+from slidewin.cli.options import Images, Split, Threads, allow_large_images, option
+from slidewin.core.errors import SlidewinError
+
+
+def train(
+    output: Annotated[Path, option("MODEL", "The .npz file to write.", "--output", "-o")],
+    dataset: Annotated[Path | None, Argument(metavar="[DATASET]", help="A label file, or a folder.")] = None,
+    crops: Annotated[Path | None, option("DIR", "Cut-outs of the object; each subfolder is a class.")] = None,
+    backgrounds: Annotated[list[Path] | None, option("DIR", "Images without the object. May be repeated.")] = None,
+    margin: Annotated[str, option("PX", "The context around the object in a crop: N, X,Y or four sides.")] = "0",
+    label: Annotated[str | None, option("NAME", "The class, where the labels name none.")] = None,
+    images: Images = None,
+    split: Split = None,
+    method: Annotated[str, option("NAME", "hog: HOG descriptors and a support vector machine.")] = "hog",
+    kernel: Annotated[str, option("NAME", "linear, or rbf: slower, and often better.")] = "linear",
+    rounds: Annotated[int, option("N", "The most rounds of mining hard negatives.")] = 3,
+    mirror: Annotated[bool, Option(help="Learn from mirror images too. Not for text or arrows.")] = True,
+    minutes: Annotated[float | None, option("M", "End in about this time.")] = None,
+    seed: Annotated[int, option("N", "The same seed and data give the same model.")] = 0,
+    threads: Threads = None,
+) -> None:
+    """Learn a detector from labelled boxes.
+
+    If it is stopped, the same command goes on from the last round.
+    """
+    import slidewin as sw
+
+    sw.set_threads(threads)
+    allow_large_images()
+    if output.suffix.lower() != ".npz" or output.is_dir():
+        raise SlidewinError(f"-o {output} is not usable; give a file's name that ends in .npz")
+    try:
+        sides = [float(side) for side in margin.split(",")]
+    except ValueError as error:
+        raise SlidewinError(f"--margin {margin} is not usable; write it like 16 or 16,32") from error
+    context = sides[0] if len(sides) == 1 else sides
+    data = sw.read_dataset(dataset, crops=crops, backgrounds=backgrounds, margin=context, label=label, images=images, split=split)
+    say(f"{len(data)} images, with {', '.join(f'{count} {name}' for name, count in data.counts().items()) or 'no boxes'}.")
+    checkpoint, unlabelled = output.with_suffix(".checkpoint.npz"), output.with_suffix(".unlabelled.csv")
+    model = sw.train(
+        data,
+        method,
+        seed=seed,
+        minutes=minutes,
+        rounds=rounds,
+        mirror=mirror,
+        kernel=kernel,
+        checkpoint=checkpoint,
+        unlabelled=unlabelled,
+        progress=with_progress,
+    )
+    sw.save(model, output)
+    checkpoint.unlink(missing_ok=True)
+    say(f"Wrote {output}")
