@@ -1,6 +1,7 @@
-"""Trains HOG on the public sets and measures it on their test sets: `hog_training.py [faces cars dlib compare]`."""
+"""Trains HOG on the public sets and tests it: `hog_training.py [faces cars dlib compare large]`."""
 
 import logging
+import resource
 import sys
 import time
 
@@ -49,6 +50,13 @@ def dlib():
         taken,
         f"{round(recall * 25)} of 25, with {sum(map(len, found.values())) - round(recall * 25)} false",
     )
+
+
+def large():
+    """A thousand 9-megapixel images with small objects. Run it alone, for its peak memory."""
+    one = sw.read_dataset(DATA / "drone")
+    _, taken = timed(sw.Dataset(one.images * 1000, [one.truths[0].of_classes({"car"})] * 1000), rounds=1)
+    row("1,000 drone photos", taken, f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from slidewin.api.detecting import detect, detect_all
+    from slidewin.api.evaluating import evaluate
     from slidewin.api.loading import load, save
     from slidewin.api.training import train
-    from slidewin.api.evaluating import evaluate
     from slidewin.api.tuning import tune
     from slidewin.core.dataset import Dataset
-    from slidewin.io.labels import read_dataset
-    from slidewin.io.settings import read_settings
     from slidewin.core.detections import Detections
     from slidewin.core.errors import SlidewinError
     from slidewin.core.threads import get_threads, set_threads
@@ -26,38 +24,40 @@ if TYPE_CHECKING:
     from slidewin.io.coco_results import to_coco
     from slidewin.io.drawing import draw, draw_coverage
     from slidewin.io.images import read_image
+    from slidewin.io.labels import read_dataset
+    from slidewin.io.settings import read_settings
     from slidewin.models.crops import Crops
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Crops",
+    "Dataset",
     "Detections",
     "Scan",
     "SlidewinError",
     "Tiling",
-    "Dataset",
-    "evaluate",
-    "read_dataset",
-    "read_settings",
-    "save",
-    "train",
-    "tune",
     "average",
     "detect",
     "detect_all",
     "draw",
     "draw_coverage",
+    "evaluate",
     "get_threads",
     "group_overlapping",
     "group_similar",
     "load",
     "mean_shift",
     "nms",
+    "read_dataset",
     "read_image",
+    "read_settings",
+    "save",
     "set_threads",
     "tile_grid",
     "to_coco",
+    "train",
+    "tune",
     "vote",
 ]
 

@@ -35,8 +35,8 @@ def load(
     """Load a model. It is immutable and may be shared between threads.
 
     Args:
-        model: a trained `.npz`; a YOLO `.onnx`; "hf:owner/name"; an Ultralytics model object; a function from an RGB array to
-            `Detections`; an OpenCV cascade's `.xml`, or the bare name of a stock one that is installed.
+        model: a trained `.npz`; a YOLO `.onnx`; "hf:owner/name"; an Ultralytics model object; a function from an
+            RGB array to `Detections`; an OpenCV cascade's `.xml`, or an installed stock one's bare name.
         names: an ONNX model's class names, or a file of them. By default those in its metadata.
         backend: what runs an ONNX model: "onnxruntime", "openvino", or "auto" for OpenVINO if installed.
         device: "cpu", or for a neural model "cuda" or "cuda:N".
@@ -75,8 +75,9 @@ def save(model: Scan, path: str | os.PathLike[str]) -> None:
 
 def _load_trained(path: Path) -> Scan:
     scorers, settings = read_model(path)
+    settings = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
     try:
-        return Scan(scorers, **{name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()})
+        return Scan(scorers, **settings)
     except (TypeError, ValueError, SlidewinError) as error:
         raise SlidewinError(f"cannot read {path} as a model: its settings are damaged ({error})") from error
 

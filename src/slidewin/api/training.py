@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from slidewin.core.dataset import Dataset
+from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, check_choice, check_number, check_whole
 from slidewin.detection.scan import Scan
 from slidewin.io.images import read_image
 from slidewin.io.results import Result, write_results
-from slidewin.core.detections import Detections
 from slidewin.training.checkpoint import fingerprint
 from slidewin.training.hog_learner import hog_learners
 from slidewin.training.loop import Loop, Progress

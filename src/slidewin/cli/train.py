@@ -42,8 +42,11 @@ def train(
     except ValueError as error:
         raise SlidewinError(f"--margin {margin} is not usable; write it like 16 or 16,32") from error
     context = sides[0] if len(sides) == 1 else sides
-    data = sw.read_dataset(dataset, crops=crops, backgrounds=backgrounds, margin=context, label=label, images=images, split=split)
-    say(f"{len(data)} images, with {', '.join(f'{count} {name}' for name, count in data.counts().items()) or 'no boxes'}.")
+    data = sw.read_dataset(
+        dataset, crops=crops, backgrounds=backgrounds, margin=context, label=label, images=images, split=split
+    )
+    counts = ", ".join(f"{count} {name}" for name, count in data.counts().items())
+    say(f"{len(data)} images, with {counts or 'no boxes'}.")
     checkpoint, unlabelled = output.with_suffix(".checkpoint.npz"), output.with_suffix(".unlabelled.csv")
     model = sw.train(
         data,

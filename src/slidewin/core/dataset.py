@@ -60,10 +60,8 @@ class Dataset:
 
     def subset(self, indices: Sequence[int]) -> "Dataset":
         """These images, with the same classes."""
-        images, truths, ignored, names, areas = (
-            [column[index] for index in indices]
-            for column in (self.images, self.truths, self.ignored, self.names, self.areas)
-        )
+        columns: list[Sequence[Any]] = [self.images, self.truths, self.ignored, self.names, self.areas]
+        images, truths, ignored, names, areas = ([column[index] for index in indices] for column in columns)
         return Dataset(
             images, truths, ignored=ignored, names=names, classes=self.classes, areas=areas, crops=self.crops
         )

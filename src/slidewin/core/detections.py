@@ -53,7 +53,7 @@ class Detections:
     @classmethod
     def concatenate(cls, parts: Iterable["Detections"]) -> "Detections":
         """All the detections of `parts`."""
-        listed = [cls(), *parts]
+        listed = list(parts) or [cls()]
         firsts = np.cumsum([0] + [len(part.names) for part in listed])
         return cls.from_ids(
             np.concatenate([part.boxes for part in listed]),

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from slidewin.core.boxes import share_inside
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, check_number, check_whole
 from slidewin.detection import clusters
@@ -92,8 +93,12 @@ def vote(found: Detections, weight: float = 1.0, *, per_class: bool = True) -> D
 
 
 def peaks(found: Detections) -> Detections:
-    """Average the boxes near each best one, and then drop those that it overlaps or mostly covers."""
-    return nms(nms(average(found, iou=0.5), iou=0.3), ios=0.6)
+    """Average the boxes near each best one, and then drop those that overlap a better one or lie inside it."""
+    found = nms(average(found, iou=0.5), iou=0.3)
+    better, worse = clusters.touching(found.boxes, found.class_ids).T
+    return found[
+        np.setdiff1d(np.arange(len(found)), worse[share_inside(found.boxes[worse], found.boxes[better]) > 0.6])
+    ]
 
 
 METHODS: dict[str, Merge] = {

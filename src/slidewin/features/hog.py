@@ -7,6 +7,7 @@ for its row and one for its column, so votes are first summed down each column, 
 import functools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,10 +100,8 @@ class Hog:
         floats = scratch("hog floats", line * (3 * bands + 2 * self.block[1] + sums) + sums, np.float32)
         firsts = scratch("hog bins", line * self.block[1], np.int32)
         sizes = np.array([bands, height, width, columns, rows, *step, self.bins, line, sums])
-        turn = math.pi * (1 + self.signed)
-        _fill(
-            frozen(pixels), sizes, *self._cell_weights, turn, bool(self.gamma), float(self.clip), floats, firsts, blocks
-        )
+        turn, (across, down) = math.pi * (1 + self.signed), self._cell_weights
+        _fill(frozen(pixels), sizes, across, down, turn, bool(self.gamma), float(self.clip), floats, firsts, blocks)
         return blocks
 
     def gather(self, blocks: Floats, step: Size, corners: NDArray[np.integer]) -> Floats:
@@ -121,9 +120,7 @@ class Hog:
 
 
 @routine
-def _sum_down(
-    firsts: Pointer, votes: Pointer, count: int, upper: float, lower: float, sums: Pointer, pitch: int
-) -> None:
+def _sum_down(firsts: Pointer, votes: Pointer, count: int, upper: float, lower: Any, sums: Pointer, pitch: int) -> None:
     """Add a row's votes to its columns' histograms for two cells. These hold each bin for both side by side."""
     weights = _alternate(splat(np.float32(upper), 2), splat(np.float32(lower), 2))
     for x in range(count):

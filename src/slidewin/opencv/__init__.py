@@ -24,8 +24,8 @@ __all__ = [
     "CascadeClassifier",
     "HOGDescriptor",
     "HOGDescriptor_getDefaultPeopleDetector",
-    "people_detector",
     "data",
     "error",
     "groupRectangles",
+    "people_detector",
 ]

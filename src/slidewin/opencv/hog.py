@@ -1,6 +1,5 @@
 """`cv2.HOGDescriptor`."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -50,8 +49,9 @@ class HOGDescriptor:
     ) -> None:
         gamma = _winSize is None if _gammaCorrection is None else bool(_gammaCorrection)
         sizes: Any = ((64, 128) if _winSize is None else _winSize), _blockSize, _blockStride, _cellSize
+        window, block, stride, cell = sizes
         # OpenCV 4.14 clips at 0.2, whatever threshold it is given.
-        hog = Hog(*sizes, bins=_nbins, signed=bool(_signedGradient), gamma=gamma, sigma=max(_winSigma, 0) or None)
+        hog = Hog(window, block, stride, cell, _nbins, bool(_signedGradient), gamma, max(_winSigma, 0) or None)
         self._hog = hog
         self.winSize, self.blockSize, self.blockStride, self.cellSize = (
             hog.window,

@@ -14,10 +14,12 @@ from slidewin.features.hog import BORDER, Floats, Hog
 from slidewin.models.hog_svm import GATE, HogSvm
 from slidewin.training import svm
 from slidewin.training.learner import Samples
-from slidewin.training.shapes import Shape
+from slidewin.training.shapes import FEW, Shape
 
 _CELLS = 8  # Along the side of a square object.
-_COST = 3.0  # For descriptors of length 1. Dalal and Triggs's 0.01 for 105 blocks comes to about 1.
+# For descriptors of length 1; Dalal and Triggs's 0.01 for 105 blocks comes to about 1. The many jittered copies
+# of a few boxes are worth less each.
+_COST, _COST_OF_FEW = 3.0, 1.0
 _ENOUGH_FOR_SIGNS = 1000  # Telling dark-to-light from light-to-dark doubles the weights, and pays from here on.
 _RBF_ROWS = 2500  # Of each kind.
 
@@ -36,9 +38,11 @@ def hog_learners(
         size = size if window is None else check_pair("window", window, 2 * cell, 1024)
         if size[0] % cell or size[1] % cell:
             raise SlidewinError(f"window={window!r} is not a whole number of cells of {cell} pixels")
-        signed = window is None and shape.count >= _ENOUGH_FOR_SIGNS
+        signed = window is None and shape.boxes >= _ENOUGH_FOR_SIGNS
         hog = Hog(size, (2 * cell, 2 * cell), (cell, cell), (cell, cell), 18 if signed else 9, signed)
-        learners.append(HogLearner(hog, border * cell + BORDER, bands, rbf, seed))
+        learners.append(
+            HogLearner(hog, border * cell + BORDER, bands, _COST_OF_FEW if shape.boxes < FEW else _COST, rbf, seed)
+        )
     return learners
 
 
@@ -47,6 +51,7 @@ class HogLearner:
     hog: Hog
     margin: int
     bands: int
+    cost: float
     rbf: bool
     seed: int
 
@@ -65,7 +70,7 @@ class HogLearner:
 
     def fit(self, samples: Samples, used: NDArray[np.int64], final: bool) -> HogSvm:
         signs = np.where(samples.is_object, 1, -1).astype(np.float32)
-        costs = np.full(len(signs), _COST / math.prod(self.hog.blocks), np.float32)
+        costs = np.full(len(signs), self.cost / math.prod(self.hog.blocks), np.float32)
         weights, bias = svm.fit_linear(samples.rows, used, signs, costs, self.seed)
         linear = HogSvm(self.hog, weights[: self.hog.length], bias, bands=self.bands)
         if not (final and self.rbf):

@@ -19,7 +19,7 @@ class Samples(NamedTuple):
 
     def none(self) -> "Samples":
         """No rows, of the same width."""
-        return self._make(column[:0].copy() for column in self)
+        return Samples(self.rows[:0].copy(), self.is_object[:0], self.images[:0])
 
     @classmethod
     def joined(cls, parts: Sequence["Samples"]) -> "Samples":

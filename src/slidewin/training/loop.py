@@ -102,7 +102,7 @@ class Loop:
             )
         samples = [Samples.joined(own) for own in zip(*parts, strict=True)]
         for shape, learner, own in zip(session.shapes, session.learners, samples, strict=True):
-            sizes = shape.label, *learner.window, shape.count, own.is_object.sum(), (~own.is_object).sum()
+            sizes = shape.label, *learner.window, shape.boxes, own.is_object.sum(), (~own.is_object).sum()
             _log.info("%s, in a %d×%d window: %d boxes give %d samples, against %d backgrounds.", *sizes)
         return samples
 

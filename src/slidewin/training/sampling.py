@@ -20,6 +20,8 @@ VIEWS = 8
 
 _JITTER_SCALE = 0.05  # About half a scale step.
 _JITTER_DEGREES = 8
+_JITTER_GAIN = 0.5, 1.1
+_JITTER_NOISE = 5
 _NEAR = 0.3  # A window with this IoU with an object, or this share in an ignored region, is no background.
 
 
@@ -58,8 +60,13 @@ class Scene:
         corners = rng.random((count, 2)) * (self._source.size - scales * sides)
         return np.hstack([corners, corners + scales * sides])
 
-    def cut(self, box: Boxes, learner: Learner, jitter: np.random.Generator | None = None) -> NDArray[np.uint8]:
-        """The planes of the window whose object has the box's centre and area, or with `jitter` nearly so."""
+    def cut(
+        self, box: Boxes, learner: Learner, jitter: np.random.Generator | None = None, noisy: bool = False
+    ) -> NDArray[np.uint8]:
+        """The planes of the window whose object has the box's centre and area, or with `jitter` nearly so.
+
+        Jitter changes the brightness too, and if `noisy` adds noise.
+        """
         (width, height), size = learner.window, self._source.size
         scale = math.sqrt((box[2] - box[0]) * (box[3] - box[1]) / object_sides(learner).prod())
         shift, degrees, spare = np.zeros(2), 0.0, 0
@@ -71,10 +78,12 @@ class Scene:
         centre = (box[:2] + box[2:]) / 2 * level / size + shift
         left, top = round(centre[0] - width / 2) - spare, round(centre[1] - height / 2) - spare
         planes = self._source.read(level, (left, top, left + width + 2 * spare, top + height + 2 * spare), blend=True)
-        if not spare:
+        if jitter is None:
             return planes
-        turned = [Image.fromarray(plane).rotate(degrees, Image.Resampling.BICUBIC) for plane in planes]
-        return np.stack(turned)[:, spare:-spare, spare:-spare]
+        turned = [np.asarray(Image.fromarray(plane).rotate(degrees, Image.Resampling.BICUBIC)) for plane in planes]
+        pixels = np.stack(turned)[:, spare : spare + height, spare : spare + width]
+        noise = jitter.standard_normal((height, width), np.float32) * jitter.uniform(0, _JITTER_NOISE * noisy)
+        return np.asarray((pixels * np.float32(jitter.uniform(*_JITTER_GAIN)) + noise + 0.5).clip(0, 255), np.uint8)
 
 
 def object_sides(learner: Learner) -> Boxes:

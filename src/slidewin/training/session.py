@@ -17,7 +17,7 @@ from slidewin.detection.scan import Scan
 from slidewin.io.images import memory_share, read_image
 from slidewin.training.learner import Learner, Samples
 from slidewin.training.sampling import Scene, object_sides
-from slidewin.training.shapes import Objects, Shape
+from slidewin.training.shapes import FEW, Objects, Shape
 
 Result = TypeVar("Result")
 
@@ -55,7 +55,9 @@ class Session:
         """The detector that these scorers make."""
         first = self.learners[0]
         padding = first.margin + round(max(object_sides(learner).min() for learner in self.learners) / 4)
-        options: dict[str, Any] = {"stride": first.stride, "margin": first.margin, "padding": padding}
+        # A model of few boxes tolerates little shift.
+        stride = first.stride // 2 if len(self.objects.boxes) < FEW and first.stride % 2 == 0 else first.stride
+        options: dict[str, Any] = {"stride": stride, "margin": first.margin, "padding": padding}
         return Scan(tuple(scorers), self._first_scales(), scale_step=_SCALE_STEP, merge="peaks", **options)
 
     def first_samples(self, index: int, images: int) -> list[Samples]:
@@ -66,10 +68,13 @@ class Session:
             zip(self.shapes, self.learners, self._first_scales(), strict=True)
         ):
             sides, crops = 1 + self.mirror, []
-            copies = int(np.clip(math.ceil(_POSITIVES[0] / len(self.shapes) / sides / shape.count), *_COPIES))
+            copies = int(np.clip(math.ceil(_POSITIVES[0] / len(self.shapes) / sides / shape.boxes), *_COPIES))
             for box in self.objects.boxes[own][self.objects.shapes[own] == number]:
-                if rng.random() * shape.count * sides * copies < _POSITIVES[1]:
-                    crops += [scene.cut(box, learner, rng if copy else None) for copy in range(copies)]
+                if rng.random() * shape.boxes * sides * copies < _POSITIVES[1]:
+                    # Crops come from another source than backgrounds, so smoothness alone could tell them apart.
+                    crops += [
+                        scene.cut(box, learner, rng if copy else None, self.dataset.crops) for copy in range(copies)
+                    ]
             crops += [crop[..., ::-1] for crop in crops] if self.mirror else []
             is_cutout = self.dataset.crops and len(scene.truth)
             count = 0 if is_cutout else int(_RANDOM_NEGATIVES / images + rng.random())

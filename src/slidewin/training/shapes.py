@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from slidewin.core.dataset import Dataset
 from slidewin.core.errors import SlidewinError
 
+FEW = 100
+"""Below this many boxes, training takes more care."""
+
 _SPREAD = math.log(1.35)  # How far a box's proportions may be from its window's; their IoU is then 0.75.
 _MAX_SHAPES = 6  # For one class.
 _RARE = 0.04  # A window must serve this share of its class.
@@ -24,7 +27,7 @@ class Shape(NamedTuple):
     smallest: float
     """The square root of the area of the smallest objects, in image pixels."""
     usual: float
-    count: int
+    boxes: int
 
 
 class Objects(NamedTuple):
