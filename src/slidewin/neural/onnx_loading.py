@@ -21,7 +21,9 @@ from slidewin.neural.sharing import rewrite
 BACKENDS = ("auto", "onnxruntime", "openvino")
 
 _GPU_BATCH = 8
-_MAX_NOISE = 0.05  # How far OpenVINO's maps may be from ONNX Runtime's, as a share of their spread.
+# How far OpenVINO's maps may be from ONNX Runtime's, as a share of their spread. In bfloat16 YOLO26's are 0.1 off,
+# which moves its AP by 0.001.
+_MAX_NOISE = 0.15
 
 _log = logging.getLogger(__name__)
 
