@@ -45,7 +45,7 @@ def main():
     header("Input", *runs)
     for name, paths in [*((path.name, [path]) for path in PHOTOS), (f"visdrone, each of {len(FOLDER)}", FOLDER)]:
         rounds = []
-        for _ in range(4 if len(paths) == 1 else 2):
+        for _ in range(4 if len(paths) == 1 else 1):
             rounds.append([time.sleep(0.3) or run(paths) / len(paths) for run in runs.values()])  # Lets spinning end.
         sahi, *others = map(min, zip(*rounds, strict=True))
         row(name, f"{sahi * 1e3:.0f} ms", *(f"**{sahi / other:.1f}×** {other * 1e3:.0f} ms" for other in others))

@@ -13,8 +13,8 @@ from slidewin import Detections, SlidewinError, read_image
 from slidewin.core import limits
 from slidewin.io.coco_results import CocoIds
 from slidewin.io.labels import read_dataset, read_results
-from slidewin.io.labels.sizes import image_size
 from slidewin.io.results import Result, write_results
+from slidewin.io.sizes import image_size
 
 BOX = [10, 20, 50, 60]
 YOLO = "0 0.15 0.4 0.2 0.4\n"

@@ -23,7 +23,7 @@ from slidewin.detection.tiles import Grid, Size, region_grid, shared_pixels, til
 
 MERGES = ("seams", "nms", "nms-ios", "none")
 
-_TILE_OVERLAP, _REGION_OVERLAP = 0.2, 0.1
+_TILE_OVERLAP, _REGION_OVERLAP = 0.2, 0.05
 # Attention costs the square of a region's area, and memory grows with it. An image that needs seams anyway
 # is no slower in smaller regions.
 _WHOLE_PIXELS, _REGION_PIXELS = 2_500_000, 1_300_000
@@ -41,7 +41,7 @@ class Tiling:
         zoom: how much the image is enlarged first, or "fit" for one pass at the network's input size.
         tile: the pixels of the zoomed image that make one input, as one number or `(width, height)`. By
             default the network's own size; a network with one resizes other tiles to it.
-        overlap: the least share of a tile that its neighbours show too: 0.2, or with `share` 0.1.
+        overlap: the least share of a tile that its neighbours show too: 0.2, or with `share` 0.05.
         share: run once over regions of several tiles, where the network allows. True unless `tile` is given.
         coarse: whether to make the passes over shrunken copies.
         merge: "seams"; "nms" or "nms-ios" at 0.5, after dropping the boxes that touch a seam; or "none".

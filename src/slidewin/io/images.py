@@ -25,8 +25,8 @@ SUFFIXES = frozenset(
 """The files that count as images in a folder."""
 
 # Pillow knows more, but some of those run other programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "HEIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
-_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "HEIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
+TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _PIXELS_AT_A_TIME = 1 << 17
 _PIXELS_AT_ONCE = 52_000_000
@@ -39,9 +39,9 @@ def read_image(image: ImageLike) -> NDArray[np.uint8]:
     """
     if isinstance(image, str | os.PathLike):
         with reading(Path(image), "an image") as file:
-            return _decoded(_read_file, file)
+            return decoded(_read_file, file)
     if isinstance(image, Image.Image):
-        return _decoded(_from_pillow, image)
+        return decoded(_from_pillow, image)
     if hasattr(image, "__array__"):
         return standardise(np.asarray(image))
     raise SlidewinError(f"the image is {type(image).__name__}; give a path, a PIL image or a NumPy array")
@@ -64,15 +64,15 @@ def memory_share(image: ImageLike) -> float:
     """An image's share of the pixels that may be in memory at once, from its header alone."""
     if not isinstance(image, str | os.PathLike):
         return math.prod(image.size if isinstance(image, Image.Image) else np.shape(image)[:2]) / _PIXELS_AT_ONCE
-    _register_heif()
+    register_heif()
     try:
-        with Image.open(Path(image), formats=_FORMATS) as opened:
+        with Image.open(Path(image), formats=FORMATS) as opened:
             return math.prod(opened.size) / _PIXELS_AT_ONCE
     except Exception:  # Reading it will say what is wrong.
         return 1
 
 
-def _decoded(decode: Any, source: Any) -> NDArray[np.uint8]:
+def decoded(decode: Any, source: Any) -> NDArray[np.uint8]:
     try:
         return np.ascontiguousarray(decode(source))
     except UnidentifiedImageError as error:
@@ -83,12 +83,12 @@ def _decoded(decode: Any, source: Any) -> NDArray[np.uint8]:
 
 def _read_file(file: BinaryIO) -> NDArray[np.uint8]:
     # Pillow would drop the low bytes of 16-bit colour, and with them most of a 12-bit picture.
-    is_tiff = file.read(4) in _TIFF_MAGIC
+    is_tiff = file.read(4) in TIFF_MAGIC
     file.seek(0)
     if is_tiff and (deep := _read_deep_tiff(file)) is not None:
         return deep
-    _register_heif()
-    with Image.open(file, formats=_FORMATS) as image:
+    register_heif()
+    with Image.open(file, formats=FORMATS) as image:
         _check_size(*image.size)
         if image.format == "PNG" and image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0].args):
             import imagecodecs
@@ -145,7 +145,7 @@ def _check_size(width: int, height: int) -> None:
 
 
 @functools.cache
-def _register_heif() -> None:
+def register_heif() -> None:
     import pillow_heif
 
     pillow_heif.register_heif_opener()

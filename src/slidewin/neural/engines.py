@@ -75,7 +75,6 @@ class OnnxRuntime:
         runtime = _onnxruntime()
         options = runtime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
-        options.enable_mem_pattern = False  # It would keep another block of memory for each shape.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if self._gpu is None:
             return runtime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])

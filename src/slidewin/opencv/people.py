@@ -14,7 +14,7 @@ WEIGHTS = Path(__file__).with_name("people_hog.npy")
 def people_detector() -> NDArray[np.float32]:
     """slidewin's own weights, in OpenCV's layout, for a person about 96 pixels tall in the 64×128 window.
 
-    They were trained on the INRIA Person crops; `docs/hog.md` has their figures and terms.
+    They were trained on the INRIA Person crops; `docs/hog.md` has their terms.
     """
     return np.asarray(np.load(WEIGHTS, allow_pickle=False))
 

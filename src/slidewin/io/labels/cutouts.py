@@ -8,7 +8,7 @@ from pathlib import Path
 from slidewin.core.errors import SlidewinError, check_number
 from slidewin.io.labels.entries import Box, Corners, Entry, Labels
 from slidewin.io.labels.locating import absolute, images_in, relative_name
-from slidewin.io.labels.sizes import image_size
+from slidewin.io.sizes import image_size
 
 
 def read_crops(folder: Path, margin: float | Sequence[float], skip: Collection[Path]) -> Labels:

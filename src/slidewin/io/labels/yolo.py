@@ -9,7 +9,7 @@ from slidewin.core.errors import SlidewinError
 from slidewin.io.files import read_text, reading
 from slidewin.io.labels.entries import Box, Corners, Entry, Labels, corners, naming, number, shown
 from slidewin.io.labels.locating import relative_name
-from slidewin.io.labels.sizes import image_size
+from slidewin.io.sizes import image_size
 
 _WHAT = "YOLO labels"
 _SLACK = 0.1  # How far outside 0 to 1 a value may lie before it counts as a mistake.

@@ -6,18 +6,18 @@ from typing import Any, BinaryIO
 from PIL import ExifTags, Image
 
 from slidewin.io.files import reading
-from slidewin.io.images import _FORMATS, _TIFF_MAGIC, _decoded, _register_heif
+from slidewin.io.images import FORMATS, TIFF_MAGIC, decoded, register_heif
 
 
 def image_size(path: Path) -> tuple[int, int]:
     """`(width, height)` with EXIF orientation applied, from the header alone."""
     with reading(path, "an image") as file:
-        width, height = _decoded(_upright_size, file).tolist()
+        width, height = decoded(_upright_size, file).tolist()
     return width, height
 
 
 def _upright_size(file: BinaryIO) -> tuple[int, int]:
-    is_tiff = file.read(4) in _TIFF_MAGIC
+    is_tiff = file.read(4) in TIFF_MAGIC
     file.seek(0)
     width, height, orientation = _tiff_header(file) if is_tiff else _pillow_header(file)
     return (height, width) if orientation in (5, 6, 7, 8) else (width, height)
@@ -32,7 +32,7 @@ def _tiff_header(file: BinaryIO) -> tuple[int, int, Any]:
 
 
 def _pillow_header(file: BinaryIO) -> tuple[int, int, Any]:
-    _register_heif()
-    with Image.open(file, formats=_FORMATS) as image:
+    register_heif()
+    with Image.open(file, formats=FORMATS) as image:
         exif = Image.Image.getexif(image)  # A PNG's own method decodes the pixels.
         return *image.size, exif.get(ExifTags.Base.Orientation)
