@@ -86,6 +86,7 @@ def test_it_goes_on_from_the_last_round(tmp_path, data, model, caplog):
 
     with pytest.raises(KeyboardInterrupt):
         sw.train(data, rounds=2, checkpoint=tmp_path / "c.npz", progress=interrupt)
+    caplog.clear()
     with caplog.at_level(logging.INFO, "slidewin"):
         resumed = sw.train(data, rounds=2, checkpoint=tmp_path / "c.npz")
         assert "after round 1" in caplog.text

@@ -49,6 +49,9 @@ class _Messages(logging.Handler):
         say(record.getMessage())
 
 
+_MESSAGES = _Messages()
+
+
 def main() -> None:
     """Run the command line. Bad input becomes one message and exit status 1."""
     gc.set_threshold(100_000)  # Importing Numba makes many objects and little garbage.
@@ -56,7 +59,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("slidewin")
     logger.setLevel(logging.INFO)
-    logger.addHandler(_Messages())
+    logger.addHandler(_MESSAGES)
     try:
         app(prog_name="slidewin")
     except SlidewinError as error:
