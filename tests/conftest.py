@@ -1,11 +1,14 @@
 import os
+import sys
 from pathlib import Path
 
 import cv2
 import pytest
 from hypothesis import HealthCheck, settings
+from PIL import Image
 
 import slidewin as sw
+from slidewin import cli
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -56,6 +59,21 @@ def portrait(portrait_path):
     image = sw.read_image(portrait_path)[:300, 40:420].copy()
     image.flags.writeable = False
     return image
+
+
+@pytest.fixture
+def command_line(tmp_path, monkeypatch, capsys):
+    """Runs `slidewin` in an empty folder, and gives its exit status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["slidewin", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return call
 
 
 @pytest.fixture(autouse=True)

@@ -12,29 +12,19 @@ import tiny_yolo
 from PIL import Image
 
 import slidewin as sw
-from slidewin import cli
 from slidewin.io.results import Result, write_results
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, portrait_path):
+def run(command_line, portrait_path):
     """Runs the command line in a folder that has `photos/a.jpg`, `photos/sub/B.JPG` and a blank image."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
     Path("photos/sub").mkdir(parents=True)
     for name in ("a.jpg", "sub/B.JPG"):
         shutil.copy(portrait_path, f"photos/{name}")
     Image.new("L", (50, 40)).save("photos/blank.tif")
     Path("photos/notes.txt").write_text("not an image")
     Path("photos/._a.jpg").write_text("a resource fork")
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["slidewin", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code, *capsys.readouterr()
-
-    return call
+    return command_line
 
 
 def test_summary_of_a_folder(run, face_xml):

@@ -15,7 +15,6 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import slidewin as sw
-from slidewin import cli
 from slidewin.api.evaluating import evaluate
 from slidewin.core.dataset import Dataset
 from slidewin.evaluation.pictures import draw_evaluation
@@ -217,21 +216,12 @@ def test_pictures_take_names_as_text(tmp_path):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, portrait_path):
+def run(command_line, portrait_path):
     """Runs the command line in a folder that has `a.jpg`, and its face and a missed object in `labels.csv`."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
     Path("a.jpg").write_bytes(portrait_path.read_bytes())
     rows = ["image,label,xmin,ymin,xmax,ymax", f"a.jpg,head,{','.join(map(str, FACE))}", "a.jpg,head,0,400,20,420"]
     Path("labels.csv").write_text("\n".join(rows))
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["slidewin", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code, *capsys.readouterr()
-
-    return call
+    return command_line
 
 
 def test_eval_of_a_model_and_of_its_saved_results(run, face_xml):

@@ -5,12 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from PIL import Image
-
 from slidewin.api.detecting import Search
 from slidewin.cli.console import printable, say, with_progress
+from slidewin.cli.options import allow_large_images
 from slidewin.cli.pictures import Pictures
-from slidewin.core import limits
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError
 from slidewin.io.folders import find_images
@@ -28,7 +26,7 @@ class Batch:
     """One run of a command over its inputs, leaving out the subfolder `skip`."""
 
     def __init__(self, search: Search, inputs: list[Path], skip: Path | None) -> None:
-        Image.MAX_IMAGE_PIXELS = limits.MAX_IMAGE_PIXELS  # This process is ours, so Pillow's lower limit can go.
+        allow_large_images()
         self._search, self._failed = search, False
         self.paths = find_images(inputs, self._complain, skip)
 

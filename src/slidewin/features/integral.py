@@ -32,6 +32,8 @@ class Panel(NamedTuple):
     phase_pitch: int
     pitch: int
     tilted: bool
+    row_length: int
+    """The elements that one scratch row needs."""
 
 
 def lay_out(window_width: int, stride: int, tilted: bool) -> Panel:
@@ -39,7 +41,7 @@ def lay_out(window_width: int, stride: int, tilted: bool) -> Panel:
     columns = max(_PANEL_PIXELS // stride // LANES, 1) * LANES
     phase_pitch = columns + (window_width // stride // LANES + 1) * LANES
     lines = -(-phase_pitch * stride * (1 + tilted) // _LINE) | 1  # An odd count spreads over the cache's sets.
-    return Panel(columns, stride, phase_pitch, lines * _LINE, tilted)
+    return Panel(columns, stride, phase_pitch, lines * _LINE, tilted, phase_pitch * stride + 2 * LANES)
 
 
 def locate(panel: Panel, taps: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -47,11 +49,6 @@ def locate(panel: Panel, taps: NDArray[np.int64]) -> NDArray[np.int64]:
     column, phase = np.divmod(taps[..., 1], panel.stride)
     phase += taps[..., 0] * panel.stride
     return np.asarray(taps[..., 2] * panel.pitch + phase * panel.phase_pitch + column)
-
-
-def row_length(panel: Panel) -> int:
-    """The elements that one scratch row of the routines below needs."""
-    return panel.phase_pitch * panel.stride + 2 * LANES
 
 
 @inline
@@ -76,7 +73,7 @@ def integrate(
     pixels: Pointer, image_pitch: int, width: int, height: int, panel: Panel, planes: Pointer, rows: Pointer
 ) -> None:
     """Write the planes of `width` by `height` pixels. `rows` is scratch for three rows of uint16."""
-    length = panel.phase_pitch * panel.stride + 2 * LANES
+    length = panel.row_length
     for x in range(3 * length):
         rows[x] = 0
     upright, newer, older = rows, rows + length + LANES, rows + 2 * length + LANES

@@ -298,8 +298,8 @@ def run_cascade(
     """
     n = pointer(layout)
     header = Header(n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9])
-    panel = Panel(n[10], n[11], n[12], n[13], n[14] != 0)
-    length = panel.phase_pitch * stride + 2 * LANES
+    panel = Panel(n[10], n[11], n[12], n[13], n[14] != 0, n[15])
+    length = panel.row_length
     packed = pointer(sums)
     planes = packed + header.run_count * RUN * LANES + 3 * length
     members = pointer(words)
@@ -350,7 +350,7 @@ def run_cascade(
 
 def scratch_sizes(header: Header, panel: Panel, rows: int) -> tuple[int, int]:
     """The elements of `sums` and `words` that strips of up to `rows` rows of windows need."""
-    length = panel.phase_pitch * panel.stride + 2 * LANES
+    length = panel.row_length
     planes = (rows * panel.stride + header.window_height + 2) * panel.pitch
     fixed = (2 + header.mask_count) * LANES + 5 * length + header.stage_count + 1
     return header.run_count * RUN * LANES + 3 * length + planes, fixed + rows * (1 + panel.columns * ENTRY_FIELDS)
