@@ -11,6 +11,26 @@ SHARED = Path(os.environ.get("SLIDEWIN_DATA", Path(__file__).parents[2] / "share
 DATA = SHARED / "data"
 
 
+def face_crops():
+    import slidewin as sw
+
+    return sw.read_dataset(crops=DATA / "faces/crops", backgrounds=DATA / "faces/backgrounds", label="face")
+
+
+def car_crops():
+    import slidewin as sw
+
+    return sw.read_dataset(crops=DATA / "cars/crops", backgrounds=DATA / "cars/negative-crops", label="car")
+
+
+def people_crops(margin):
+    import slidewin as sw
+
+    with_people = set((DATA / "people" / "backgrounds-with-people.txt").read_text().split())
+    backgrounds = [path for path in sorted((DATA / "faces" / "backgrounds").iterdir()) if path.name not in with_people]
+    return sw.read_dataset(crops=DATA / "people" / "crops", backgrounds=backgrounds, margin=margin, label="person")
+
+
 def in_turns(*jobs, seconds=1.0, least=2):
     """The best time of each job. They run in turns, so that a noisy neighbour slows them alike."""
     times = [[] for _ in jobs]

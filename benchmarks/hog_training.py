@@ -5,7 +5,7 @@ import resource
 import sys
 import time
 
-from common import DATA, header, row
+from common import DATA, car_crops, face_crops, header, row
 from PIL import Image
 
 import slidewin as sw
@@ -17,7 +17,7 @@ def timed(dataset, **options):
 
 
 def faces(**options):
-    model, taken = timed(sw.read_dataset(crops=DATA / "faces/crops", backgrounds=DATA / "faces/backgrounds"), **options)
+    model, taken = timed(face_crops(), **options)
     start = time.perf_counter()
     ap = sw.evaluate(model, sw.read_dataset(DATA / "faces/test"), iou=0.3).ap_at(0.3)
     row(f"faces, {options or 'default'}", taken, f"AP {ap:.3f} at IoU 0.3, in {time.perf_counter() - start:.0f} s")
@@ -29,7 +29,7 @@ def compare():
 
 
 def cars():
-    model, taken = timed(sw.read_dataset(crops=DATA / "cars/crops", backgrounds=DATA / "cars/negative-crops"))
+    model, taken = timed(car_crops())
     test, figures = sw.read_dataset(DATA / "cars/test"), []
     for factor in (1, 0.75, 1.5, 2.5):
         images = [

@@ -5,7 +5,7 @@ import logging
 
 import cv2
 import numpy as np
-from common import DATA, coco_ap, header, read_labels, row
+from common import DATA, coco_ap, header, people_crops, read_labels, row
 
 import slidewin as sw
 from slidewin import opencv
@@ -15,10 +15,7 @@ TEST = DATA / "people" / "test"
 
 
 def train():
-    with_people = set((DATA / "people" / "backgrounds-with-people.txt").read_text().split())
-    backgrounds = [path for path in sorted((DATA / "faces" / "backgrounds").iterdir()) if path.name not in with_people]
-    dataset = sw.read_dataset(crops=DATA / "people" / "crops", backgrounds=backgrounds, margin=16, label="person")
-    model = sw.train(dataset, "hog", window=(64, 128), cell=8, rounds=5, seed=0)
+    model = sw.train(people_crops(margin=16), "hog", window=(64, 128), cell=8, rounds=5, seed=0)
     (scorer,) = model.scorers
     # As with OpenCV's weights, a margin of 0 suits everyday use, and -0.5 gives a whole curve.
     slope, offset = scorer.calibration

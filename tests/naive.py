@@ -139,3 +139,42 @@ def hog(crop, shape):
             block = np.minimum(block.ravel() / (np.linalg.norm(block) + 0.1 * block.size), shape.clip)
             blocks.append(block / (np.linalg.norm(block) + 1e-3))
     return np.concatenate(blocks)
+
+
+def channels(grey, cell):
+    """The ten planes of one band, in floats, for the cells that have their whole border."""
+    from scipy.ndimage import correlate
+
+    grey = grey.astype(float)
+    dx, dy = grey[1:-1, 2:] - grey[1:-1, :-2], grey[2:, 1:-1] - grey[:-2, 1:-1]
+    rows, columns = dx.shape[0] // cell, dx.shape[1] // cell
+
+    def pooled(values):
+        return values[: rows * cell, : columns * cell].reshape(rows, cell, columns, cell).mean(axis=(1, 3)) * 4
+
+    a = [abs(x * dx + y * dy) for x, y in [(1, 0), (2, 1), (1, 2), (0, 1), (-1, 2), (-2, 1)]]
+    weights = [(1, 4, 1), (3, 2, 1), (1, 2, 3), (1, 4, 1), (3, 2, 1), (1, 2, 3)]
+    bins = [pooled(p * a[k - 1] - q * a[k] + r * a[(k + 1) % 6]) for k, (p, q, r) in enumerate(weights)]
+    level, magnitude, box, tent = pooled(grey[1:-1, 1:-1]), sum(bins), np.ones((5, 5)), np.outer([1, 2, 1], [1, 2, 1])
+    energy = correlate(magnitude, box) / 4 + 225
+    gain = 1.6e6 / energy / 65536
+    planes = [level / 8, 64 + (25 * level - correlate(level, box)) * gain, 16 * np.log2(energy / 225) + 1]
+    planes += [correlate(each, tent) * gain for each in (magnitude / 2, *bins)]
+    return np.clip(planes, 0, 127)[:, 2:-2, 2:-2]
+
+
+def forest_score(forest, feature, output=0):
+    """A window's sum if the stages accept it, given `feature(tree, level)`, and otherwise None."""
+
+    def visit(stage, kept, total):
+        end, keep, passed, failed = forest.stages[stage].tolist()
+        added = 0
+        for tree in range(forest.stages[stage - 1, 0] if stage else 0, end):
+            bits = [feature(tree, level) > forest.thresholds[tree, level] for level in range(forest.depth)]
+            added += int(forest.leaves[tree, output, int("".join(str(int(bit)) for bit in bits), 2)])
+        own = kept * keep // 256 + added
+        if own >= forest.marks[stage, output]:
+            return total + added if passed < 0 else visit(passed, own, total + added)
+        return None if failed < 0 else visit(failed, 0, 0)
+
+    return visit(0, 0, 0)

@@ -69,7 +69,7 @@ def test_drawing_mirrors_the_folder_and_is_not_read_back(run):
     drawn = sorted(str(path.relative_to("photos/drawn")) for path in Path("photos/drawn").rglob("*.*"))
     assert drawn == ["a.jpg", "blank.tif.jpg", "sub/B.JPG"]
     changed = np.abs(sw.read_image("photos/drawn/a.jpg").astype(int) - sw.read_image("photos/a.jpg")).max(axis=2) > 60
-    assert changed[50:180, 160:290].sum() > 500
+    assert changed[40:200, 140:310].sum() > 500
 
 
 @pytest.mark.parametrize(

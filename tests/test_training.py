@@ -1,5 +1,6 @@
 import json
 import logging
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -9,7 +10,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw
+from PIL import Image
+from scenes import scenes
 from sklearn.svm import SVC
 
 import slidewin as sw
@@ -18,35 +20,24 @@ from slidewin.training.sampling import VIEWS, Scene
 from slidewin.training.shapes import choose_shapes
 
 
-def scenes(count, seed, aspects=(1,), labels=("ring",)):
-    """Four rings or crosses in each image, among strokes."""
-    rng, images, truths = np.random.default_rng(seed), [], []
-    for _ in range(count):
-        picture = Image.fromarray(rng.normal(100, 10, (220, 220)).astype(np.uint8))
-        pen, boxes, names = ImageDraw.Draw(picture), [], rng.choice(labels, 4)
-        for _ in range(10):
-            pen.line(rng.integers(220, size=4).tolist(), fill=int(rng.integers(256)), width=2)
-        for place, name in zip([(55, 55), (165, 55), (55, 165), (165, 165)], names, strict=True):
-            half = rng.uniform(20, 26) * rng.choice(aspects) ** np.array([0.5, -0.5])
-            x0, y0, x1, y1 = box = (np.array([place - half, place + half]) + rng.uniform(-8, 8, 2)).ravel().tolist()
-            if name == "ring":
-                pen.ellipse(box, outline=230, width=4)
-            else:
-                pen.line([x0, y0, x1, y1, (x0 + x1) / 2, (y0 + y1) / 2, x1, y0, x0, y1], fill=230, width=4)
-            boxes.append(box)
-        images.append(np.asarray(picture))
-        truths.append(sw.Detections(boxes, labels=names))
-    return sw.Dataset(images, truths)
-
-
 @pytest.fixture(scope="module")
 def data():
     return scenes(4, 0)
 
 
+@pytest.fixture(scope="module", params=["cascade", "hog"])
+def method(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def model(data):
-    return sw.train(data, rounds=2)
+def model(data, method):
+    return sw.train(data, method, rounds=2)
+
+
+def same(model, other):
+    image = scenes(1, 9).images[0]
+    return model.threshold == other.threshold and sw.detect(model, image, 0) == sw.detect(other, image, 0)
 
 
 def test_it_finds_new_objects_at_its_own_threshold(model):
@@ -56,9 +47,9 @@ def test_it_finds_new_objects_at_its_own_threshold(model):
     assert 0.2 <= model.threshold <= 0.5
 
 
-def test_exactly_a_hundred_boxes_of_any_proportions_and_two_classes():
+def test_exactly_a_hundred_boxes_of_any_proportions_and_two_classes(method):
     options = {"aspects": (0.3, 1, 3), "labels": ("ring", "cross")}
-    model = sw.train(scenes(25, 0, **options), rounds=1)
+    model = sw.train(scenes(25, 0, **options), method, rounds=1)
     assert len(model.scorers) == 6
     assert sw.evaluate(model, scenes(8, 1, **options)).ap50 > 0.9
 
@@ -71,48 +62,53 @@ def test_nearly_every_box_has_a_window_of_its_shape(aspects):
     assert np.mean(misfit < np.log(1.85)) > 0.85
 
 
-def test_the_same_seed_gives_the_same_model_on_any_threads(data, model):
+def test_the_same_seed_gives_the_same_model_on_any_threads(data, method, model):
     sw.set_threads(1)
-    again = sw.train(data, rounds=2)
-    np.testing.assert_array_equal(again.scorers[0].weights, model.scorers[0].weights)
-    assert (again.scorers[0].calibration, again.threshold) == (model.scorers[0].calibration, model.threshold)
+    assert same(sw.train(data, method, rounds=2), model)
 
 
-def test_it_goes_on_from_the_last_round(tmp_path, data, model, caplog):
+def test_it_goes_on_from_the_last_round(tmp_path, data, method, model, caplog):
     def interrupt(items, total, description):
-        if description.endswith("round 2"):
+        if description == "Calibrating":
             raise KeyboardInterrupt
         return items
 
     with pytest.raises(KeyboardInterrupt):
-        sw.train(data, rounds=2, checkpoint=tmp_path / "c.npz", progress=interrupt)
+        sw.train(data, method, rounds=2, checkpoint=tmp_path / "c.npz", progress=interrupt)
     caplog.clear()
     with caplog.at_level(logging.INFO, "slidewin"):
-        resumed = sw.train(data, rounds=2, checkpoint=tmp_path / "c.npz")
-        assert "after round 1" in caplog.text
+        resumed = sw.train(data, method, rounds=2, checkpoint=tmp_path / "c.npz")
+        assert "Going on from" in caplog.text
         assert "Round 1" not in caplog.text
-        sw.train(data.subset([0, 1]), rounds=2, checkpoint=tmp_path / "c.npz")
+        sw.train(data.subset([0, 1]), method, rounds=0, checkpoint=tmp_path / "c.npz")
         assert "starts again" in caplog.text
-    np.testing.assert_array_equal(resumed.scorers[0].weights, model.scorers[0].weights)
+    assert same(resumed, model)
 
 
-def test_it_stops_and_says_why(data, caplog):
+def test_version_1_of_the_checkpoint_still_resumes(tmp_path, caplog):
+    path = Path(shutil.copy(Path(__file__).with_name("checkpoint-v1.npz"), tmp_path))
+    with caplog.at_level(logging.INFO, "slidewin"):
+        assert sw.train(scenes(2, 0), rounds=0, checkpoint=path, window=(16, 16), cell=8).scorers[0].weights.any()
+    assert "Going on from" in caplog.text
+
+
+def test_it_stops_and_says_why(data, method, caplog):
     blank = sw.Dataset(
         [data.images[0][25:85, 25:85], np.full((80, 80), 100, np.uint8)],
         [sw.Detections([[5, 5, 55, 55]]), sw.Detections()],
         crops=True,
     )
     with caplog.at_level(logging.INFO, "slidewin"):
-        assert sw.train(blank, rounds=50).scorers[0].weights.any()
+        assert sw.train(blank, method, rounds=50).classes == ("object",)
         assert "run out of hard negatives" in caplog.text
-        assert sw.train(data, minutes=0).scorers[0].weights.any()
+        assert len(sw.detect(sw.train(data, method, minutes=0), data.images[0])) >= 4
         assert "after 0 rounds of mining: the time" in caplog.text
 
 
-def test_unlabelled_objects_are_reported_and_not_learned_as_background(tmp_path):
+def test_unlabelled_objects_are_reported_and_not_learned_as_background(tmp_path, method):
     full = scenes(6, 2)
     partial = sw.Dataset(full.images, [truth[:3] for truth in full.truths])
-    model = sw.train(partial, rounds=2, unlabelled=tmp_path / "u.csv")
+    model = sw.train(partial, method, rounds=2, unlabelled=tmp_path / "u.csv")
     assert sw.evaluate(model, full).ap50 > 0.98
     assert sw.evaluate(tmp_path / "u.csv", sw.Dataset(full.images, [truth[3] for truth in full.truths])).ap50 > 0.8
 
@@ -151,32 +147,47 @@ def test_the_solver_reaches_libsvms_optimum(seed, cost):
     assert objective(*ours) <= 1.03 * objective(theirs.coef_[0], theirs.intercept_[0])
 
 
-@pytest.mark.parametrize("kernel", ["linear", "rbf"])
-def test_a_saved_model_finds_the_same(tmp_path, data, kernel):
-    model, test = sw.train(data.subset([0, 1]), rounds=1, kernel=kernel), scenes(1, 5)
+def test_a_saved_model_finds_the_same(tmp_path, model):
     sw.save(model, tmp_path / "m.npz")
-    assert (model.scorers[0].rbf is not None) == (kernel == "rbf")
-    assert sw.detect(tmp_path / "m.npz", test.images[0], 0.01) == sw.detect(model, test.images[0], 0.01)
-    assert sw.evaluate(tmp_path / "m.npz", test).ap50 > 0.9
+    assert same(sw.load(tmp_path / "m.npz"), model)
+
+
+def test_a_kernel_chooses_hog(tmp_path, data):
+    model = sw.train(data.subset([0, 1]), rounds=1, kernel="rbf")
+    sw.save(model, tmp_path / "m.npz")
+    assert model.scorers[0].rbf is not None
+    assert same(sw.load(tmp_path / "m.npz"), model)
+    assert sw.evaluate(model, scenes(1, 5)).ap50 > 0.9
 
 
 def test_version_1_of_the_model_file_still_opens():
     assert sw.evaluate(Path(__file__).with_name("rings-v1.npz"), scenes(3, 7)).f1 > 0.9
 
 
+HOG, CASCADE = Path(__file__).with_name("rings-v1.npz"), "person"
+
+
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("source", "change", "message"),
     [
-        (lambda meta, arrays: meta.update(version=2), "upgrade"),
-        (lambda meta, arrays: meta.update(format="other"), "other file"),
-        (lambda meta, arrays: meta["scan"].update(stride=0), "stride"),
-        (lambda meta, arrays: meta["scorers"][0]["hog"].update(bins=4), "do not fit"),
-        (lambda meta, arrays: arrays.update(weights0=arrays["weights0"] * np.nan), "finite"),
-        (lambda meta, arrays: arrays.update(weights0=np.array([None], object)), "pickle"),
+        (HOG, lambda meta, arrays: meta.update(version=3), "upgrade"),
+        (HOG, lambda meta, arrays: meta.update(format="other"), "other file"),
+        (HOG, lambda meta, arrays: meta["scan"].update(stride=0), "stride"),
+        (HOG, lambda meta, arrays: meta["scorers"][0]["hog"].update(bins=4), "do not fit"),
+        (HOG, lambda meta, arrays: arrays.update(weights0=arrays["weights0"] * np.nan), "finite"),
+        (HOG, lambda meta, arrays: arrays.update(weights0=np.array([None], object)), "pickle"),
+        (CASCADE, lambda meta, arrays: meta["scan"].update(value_ranges=[[5, 5]]), "below its high"),
+        (CASCADE, lambda meta, arrays: meta["scorers"][0].update(cells=[3, 3]), "outside the window"),
+        (CASCADE, lambda meta, arrays: meta["scorers"][0].update(output=1), "output"),
+        (CASCADE, lambda meta, arrays: meta["scorers"][0].update(mover=0), "move boxes"),
+        (CASCADE, lambda meta, arrays: meta["scorers"][0]["planes"].update(cell=3), "cell"),
+        (CASCADE, lambda meta, arrays: arrays.update(leaves0=arrays["leaves0"][1:]), "do not fit"),
+        (CASCADE, lambda meta, arrays: arrays["stages0"].__setitem__((5, 2), 2), "form a tree"),
+        (CASCADE, lambda meta, arrays: arrays["stages0"].__setitem__((-1, 0), 9999), "divide"),
     ],
 )
-def test_damaged_model_files_are_refused(tmp_path, model, change, message):
-    sw.save(model, path := tmp_path / "m.npz")
+def test_damaged_model_files_are_refused(tmp_path, source, change, message):
+    sw.save(sw.load(source), path := tmp_path / "m.npz")
     arrays = dict(np.load(path))
     meta = json.loads(arrays["header"].tobytes())
     change(meta, arrays)
@@ -200,6 +211,8 @@ def test_what_cannot_be_learned_from(data):
         sw.train(sw.Dataset(data.images[:1], [sw.Detections([[0, 0, 220, 220]])], crops=True))
     with pytest.raises(sw.SlidewinError, match="method"):
         sw.train(data, method="magic")
+    with pytest.raises(sw.SlidewinError, match="kernel and cell"):
+        sw.train(data, "cascade", kernel="rbf")
 
 
 def test_the_command_line_trains_and_detection_imports_no_trainer(tmp_path, data):
@@ -213,7 +226,8 @@ def test_the_command_line_trains_and_detection_imports_no_trainer(tmp_path, data
         command = [sys.executable, "-X", "importtime", "-m", "slidewin", *arguments]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
 
-    assert "Stopped after 1 round" in run("train", "labels.csv", "-o", "out/m.npz", "--rounds", "1").stderr
+    said = run("train", "labels.csv", "-o", "out/m.npz", "--rounds", "1", "--prefer", "speed").stderr
+    assert all(words in said for words in ("Stopped after 1 round", "by false alarms", "a window evaluates"))
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["m.npz"]
     done = run("detect", "0.png", "-m", "out/m.npz")
     assert done.stdout.startswith("0.png: 4 ring")

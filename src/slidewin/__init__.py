@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from slidewin.io.settings import read_settings
     from slidewin.models.crops import Crops
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Crops",

@@ -6,9 +6,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from slidewin.api.loading import load
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, check_number, check_pair
+from slidewin.core.pixels import PHOTO
 from slidewin.core.protocols import Detector
 from slidewin.core.threads import Result, parallel_stream
 from slidewin.detection.tiling import Tiling
@@ -69,8 +73,12 @@ class Search:
             return map(job, images)
         return parallel_stream(job, images, memory_share)
 
+    def read(self, image: ImageLike) -> NDArray[np.uint8]:
+        """The image as this model sees it."""
+        return read_image(image, getattr(self.detector, "reading", PHOTO))
+
     def __call__(self, image: ImageLike) -> Detections:
-        pixels = read_image(image)
+        pixels = self.read(image)
         found = self.detector.detect(pixels, self._threshold)
         if self._classes is not None:
             found = found.of_classes(self._classes)

@@ -15,7 +15,7 @@ from slidewin.detection.scan import Scan, Size
 from slidewin.evaluation.figures import Evaluation, check_iou
 from slidewin.evaluation.matching import Matcher
 from slidewin.evaluation.naming import by_image, pair_classes, renamed
-from slidewin.io.images import ImageLike, read_image
+from slidewin.io.images import ImageLike
 
 LOWEST_SCORE = 0.01
 """Models are run down to this score, so that the curves are whole."""
@@ -109,7 +109,7 @@ def deep_search(
 
 def sized(search: Search, image: ImageLike) -> tuple[Size, Detections]:
     """An image's size and what is found in it."""
-    pixels = read_image(image)
+    pixels = search.read(image)
     return (pixels.shape[1], pixels.shape[0]), search(pixels)
 
 

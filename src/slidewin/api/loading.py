@@ -1,6 +1,7 @@
 """Turns whatever a user calls a model into a `Detector`."""
 
 import dataclasses
+import functools
 import os
 import re
 from collections.abc import Sequence
@@ -20,7 +21,8 @@ from slidewin.io.stock import stock_folder
 from slidewin.models.cascade_scorer import Votes
 from slidewin.models.function import FunctionNetwork
 
-DEFAULT_MODEL = "haarcascade_frontalface_alt2.xml"
+DEFAULT_MODEL = "face"
+BUILT_IN = {name: Path(__file__).parents[1] / "built_in" / f"{name}.npz" for name in ("face", "person")}
 
 _PICKLED = (".pt", ".pth", ".pkl", ".ckpt")
 
@@ -35,8 +37,8 @@ def load(
     """Load a model. It is immutable and may be shared between threads.
 
     Args:
-        model: a trained `.npz`; a YOLO `.onnx`; "hf:owner/name"; an Ultralytics model object; a function from an
-            RGB array to `Detections`; an OpenCV cascade's `.xml`, or an installed stock one's bare name.
+        model: "face" or "person"; a trained `.npz`; a YOLO `.onnx`; "hf:owner/name"; an Ultralytics model object; a
+            function from an RGB array to `Detections`; an OpenCV cascade's `.xml`, or an installed stock one's name.
         names: an ONNX model's class names, or a file of them. By default those in its metadata.
         backend: what runs an ONNX model: "onnxruntime", "openvino", or "auto" for OpenVINO if installed.
         device: "cpu", or for a neural model "cuda" or "cuda:N".
@@ -60,6 +62,8 @@ def load(
         return Tiling(FunctionNetwork(model))
     if not isinstance(model, str | os.PathLike):
         raise SlidewinError(f"a {type(model).__name__} is not a model; give a model's path, or a function")
+    if isinstance(model, str) and model.lower() in BUILT_IN:
+        return _load_built_in(model.lower())
     return _load_trained(Path(model)) if Path(model).suffix.lower() == ".npz" else _load_cascade(model)
 
 
@@ -71,6 +75,11 @@ def save(model: Scan, path: str | os.PathLike[str]) -> None:
         raise SlidewinError("only models that slidewin trained, with a merge that has a name, can be saved")
     settings = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)[1:]}
     write_model(Path(path), model.scorers, {name: np.array(value).tolist() for name, value in settings.items()})
+
+
+@functools.cache
+def _load_built_in(name: str) -> Scan:
+    return _load_trained(BUILT_IN[name])
 
 
 def _load_trained(path: Path) -> Scan:
@@ -103,7 +112,8 @@ def _load_cascade(model: str | os.PathLike[str]) -> Scan:
         )
     if path.suffix.lower() != ".xml":
         raise SlidewinError(
-            f"{model} is not a known kind of model; give a .npz, an .onnx, a cascade's .xml or hf:owner/name"
+            f"{model} is not a known kind of model; "
+            "give face, person, a .npz, an .onnx, a cascade's .xml or hf:owner/name"
         )
     return Scan(Votes(read_cascade(path), label_for(path)), stride=1, scale_step=1.2, merge="vote")
 

@@ -1,37 +1,39 @@
 """`train`."""
 
 import logging
+import math
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from slidewin.core.dataset import Dataset
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, check_choice, check_number, check_whole
+from slidewin.core.pixels import Reading
 from slidewin.detection.scan import Scan
-from slidewin.io.images import read_image
 from slidewin.io.results import Result, write_results
+from slidewin.training.appearance import look_at
 from slidewin.training.checkpoint import fingerprint
 from slidewin.training.hog_learner import hog_learners
+from slidewin.training.learner import Learner
 from slidewin.training.loop import Loop, Progress
+from slidewin.training.preferences import cascade_learners
 from slidewin.training.session import Session
-from slidewin.training.shapes import Objects, choose_shapes
-
-_LOOKED_AT = 12  # Labelled images, to tell whether they are in colour and show the objects' surroundings.
+from slidewin.training.shapes import SPREAD, SPREAD_IF_MOVED, choose_shapes
 
 
 def train(
     dataset: Dataset,
-    method: str = "hog",
+    method: str | None = None,
     *,
     seed: int = 0,
     minutes: float | None = None,
-    rounds: int = 3,
+    prefer: str = "balance",
+    rounds: int | None = None,
     mirror: bool = True,
+    grey: bool = False,
     kernel: str = "linear",
     window: tuple[int, int] | None = None,
     cell: int | None = None,
@@ -44,7 +46,10 @@ def train(
     What it does and why it stops is logged at level INFO, to the logger "slidewin".
 
     Args:
-        method: "hog", for HOG descriptors and a support vector machine.
+        method: "cascade", for boosted trees on channel features, or "hog", for HOG descriptors and a support vector
+            machine. By default "cascade", unless `kernel` or `cell` is given, which only "hog" has.
+        prefer: "speed", "balance" or "accuracy", for a cascade.
+        grey: ignore the colour of RGB images. The model is then faster, and works as well on grey images.
         minutes: stop mining early enough to end in about this time.
         rounds: the most rounds of mining hard negatives.
         mirror: whether an object's mirror image is one too. It is not for text or arrows.
@@ -58,33 +63,33 @@ def train(
     start = time.monotonic()
     if not isinstance(dataset, Dataset):
         raise SlidewinError(f"a {type(dataset).__name__} is not a data set; use read_dataset(path) or Dataset(...)")
-    check_choice("method", method, ["hog"])
     check_choice("kernel", kernel, ["linear", "rbf"])
-    seed, rounds = check_whole("seed", seed, 0), check_whole("rounds", rounds, 0, 100)
+    wants_hog = kernel != "linear" or cell is not None
+    check_choice("method", method := method or ("hog" if wants_hog else "cascade"), ["cascade", "hog"])
+    if wants_hog if method == "cascade" else prefer != "balance":
+        raise SlidewinError(f"kernel and cell apply to the method hog, and prefer to cascade; this one is {method}")
+    seed, rounds = check_whole("seed", seed, 0), None if rounds is None else check_whole("rounds", rounds, 0, 100)
     seconds = None if minutes is None else 60 * check_number("minutes", minutes, 0)
-    shapes, objects = choose_shapes(dataset, one_each=window is not None)
-    bands, context = _look(dataset, objects)
-    learners = hog_learners(shapes, bands, context, window, cell, kernel == "rbf", seed)
-    session = Session(dataset, shapes, objects, learners, bands, bool(mirror), seed)
+    spread = math.inf if window is not None else SPREAD if method == "hog" else SPREAD_IF_MOVED
+    shapes, objects = choose_shapes(dataset, spread)
+    reading, room = look_at(dataset, objects, bool(grey))
+    learners: Sequence[Learner]
+    if method == "hog":
+        reading, rounds = reading if reading.is_photo else Reading(3), 3 if rounds is None else rounds
+        learners = hog_learners(shapes, reading.bands or 1, room > 0.06, window, cell, kernel == "rbf", rounds, seed)
+    else:
+        learners = cascade_learners(shapes, reading.bands or 1, room, window, prefer, rounds, seed)
+    session = Session(dataset, shapes, objects, learners, reading, bool(mirror), seed)
     path = None if checkpoint is None else Path(checkpoint)
-    key = fingerprint(dataset, {"learners": learners, "mirror": mirror, "rounds": rounds}) if path else ""
-    model, suspects = Loop(session, rounds, seconds, path, key, progress or _silently, start).run()
+    options = {"learners": learners, "mirror": mirror, "rounds": session.plan.rounds}
+    key = fingerprint(dataset, options | ({"ranges": reading.ranges} if reading.ranges else {})) if path else ""
+    model, suspects = Loop(session, seconds, path, key, progress or _silently, start).run()
     if unlabelled is not None and suspects:
         write_results(
             (Result(name, (0, 0), Detections([box], labels=label)) for name, label, box in suspects), Path(unlabelled)
         )
         logging.getLogger(__name__).info("The probable unlabelled objects are listed in %s.", unlabelled)
     return model
-
-
-def _look(dataset: Dataset, objects: Objects) -> tuple[int, bool]:
-    """The bands to learn from, and whether most objects have room around them."""
-    in_colour, room = [], []
-    for row in np.unique(np.linspace(0, len(objects.boxes) - 1, _LOOKED_AT).astype(int)):
-        image, box = read_image(dataset.images[objects.images[row]]), objects.boxes[row]
-        in_colour.append(image.ndim == 3 and bool(np.ptp(image[::4, ::4], axis=2).max() > 8))
-        room.append(min(*box[:2], *(image.shape[1::-1] - box[2:])) / np.sqrt(np.prod(box[2:] - box[:2])))
-    return 3 if np.mean(in_colour) > 0.5 else 1, bool(np.median(room) > 0.06)
 
 
 def _silently(items: Iterable[Any], total: int, description: str) -> Iterable[Any]:

@@ -12,7 +12,6 @@ from slidewin.cli.pictures import Pictures
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError
 from slidewin.io.folders import find_images
-from slidewin.io.images import read_image
 from slidewin.io.results import Result, Writer, write_csv, write_results
 
 _MAX_LISTED = 20
@@ -57,7 +56,7 @@ class Batch:
         def process(path: Path) -> tuple[Result | None, SlidewinError | None]:
             result = None
             try:
-                image = read_image(path)
+                image = self._search.read(path)
                 result = Result(str(path), (image.shape[1], image.shape[0]), self._search(image))
                 if pictures:
                     pictures.write(path, image, result.found)

@@ -15,7 +15,8 @@ def option(metavar: str, text: str, *names: str, **settings: Any) -> Any:
 
 
 Model = Annotated[
-    str | None, option("MODEL", "A trained .npz, a YOLO .onnx, hf:owner/name or a cascade's .xml.", "--model", "-m")
+    str | None,
+    option("MODEL", "face, person, a trained .npz, a YOLO .onnx, hf:owner/name or a cascade's .xml.", "--model", "-m"),
 ]
 SettingsFile = Annotated[Path | None, option("FILE", "Settings that tune wrote. Other options win over them.")]
 Classes = Annotated[str | None, option("A,B", "The classes to keep.")]

@@ -3,6 +3,9 @@
 MAX_IMAGE_PIXELS = 500_000_000
 """Pixels in an image that is decoded whole."""
 
+MAX_BANDS = 32
+"""Bands in an image."""
+
 MAX_LEVEL_PIXELS = 4_000_000_000
 """Pixels in the largest level of a pyramid, after enlarging and padding."""
 
@@ -17,6 +20,9 @@ MAX_DESCRIPTOR = 2**22
 
 MAX_MODEL_BYTES = 2**30
 """Size of the arrays in a saved model."""
+
+MAX_TREES = 100_000
+"""Trees in a trained cascade. Training makes up to a few thousand."""
 
 MAX_TILE_SIDE = 8192
 """Width or height of a tile or of a network's input."""

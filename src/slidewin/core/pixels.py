@@ -1,10 +1,14 @@
 """Brings arrays of any depth and layout to the 8-bit forms that models see."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from slidewin.core import limits
 from slidewin.core.errors import SlidewinError
 from slidewin.core.jit import frozen, inline, kernel
 from slidewin.core.vector import Pointer, pointer
@@ -14,32 +18,82 @@ _OVERSHOOT = 1.25  # Filters push floats a little past their nominal range.
 _CHUNK = 1 << 20  # Values that are converted at a time, to bound the temporary arrays.
 
 
-def standardise(array: NDArray[Any]) -> NDArray[np.uint8]:
-    """An `(h, w)` or `(h, w, bands)` array as `(h, w)` grey or `(h, w, 3)` RGB bytes. Alpha is ignored.
+class Reading(NamedTuple):
+    """How a model wants its images."""
 
-    Integers are taken to have the fewest bits, of 8, 10, 12, 14, 16, 24 and 32, that hold the largest.
-    Floats are taken to run from 0 to 1 if they about do, and otherwise like integers. Values that go well
-    below zero are stretched from the lowest to the highest. NaN is black.
+    bands: int | None = None
+    """With 1, 3 or None, an image is grey or RGB, and alpha is ignored. Any other count of bands is data."""
+    ranges: Sequence[Sequence[float]] | None = None
+    """For each band, the values of a deep image that become 0 and 255."""
+
+    @property
+    def is_photo(self) -> bool:
+        return self.bands in (None, 1, 3)
+
+    def check(self) -> None:
+        """Refuse ranges that do not suit the bands."""
+        if self.ranges is None:
+            return
+        pairs = np.array(self.ranges, object)
+        if pairs.shape != (self.bands or 1, 2) or not all(isinstance(value, Real) for value in pairs.flat):
+            raise SlidewinError(f"value_ranges={self.ranges!r} is not usable; give a low and a high for each band")
+        if not all(-math.inf < low < high < math.inf for low, high in pairs):
+            raise SlidewinError(f"value_ranges={self.ranges!r} is not usable; each low must be below its high")
+
+
+PHOTO = Reading()
+
+
+def standardise(array: NDArray[Any], reading: Reading = PHOTO) -> NDArray[np.uint8]:
+    """An `(h, w)` or `(h, w, bands)` array as bytes: `(h, w)` grey, `(h, w, 3)` RGB, or the bands asked for.
+
+    Bytes stay as they are. Without ranges, other integers are taken to have the fewest bits, of 8, 10, 12, 14, 16,
+    24 and 32, that hold the largest. Floats are taken to run from 0 to 1 if they about do, and otherwise like
+    integers. Values that go well below zero are stretched from the lowest to the highest. NaN is black.
     """
-    if array.dtype.kind not in "buif":
-        raise SlidewinError(f"the image holds {array.dtype} values; give integers or floats")
-    if array.ndim not in (2, 3) or (array.ndim == 3 and not 1 <= array.shape[2] <= 4) or array.size == 0:
-        raise SlidewinError(
-            f"the image has shape {array.shape}; give (height, width) or (height, width, 1 to 4 bands), not empty"
-        )
-    if array.ndim == 3:
-        array = array[..., :3] if array.shape[2] >= 3 else array[..., 0]
+    array = _chosen_bands(array, reading)
     if array.dtype == np.uint8:
         return array
     rows = max(_CHUNK * len(array) // array.size, 1)
     chunks = [slice(top, top + rows) for top in range(0, len(array), rows)]
     finite = (array[chunk][np.isfinite(array[chunk])] for chunk in chunks)
     ends = [(float(values.min()), float(values.max())) for values in finite if values.size] or [(0.0, 0.0)]
-    low, gain, offset = _scaling(min(end[0] for end in ends), max(end[1] for end in ends), array.dtype)
-    result = np.empty(array.shape, np.uint8)
+    lowest, highest = min(end[0] for end in ends), max(end[1] for end in ends)
+    scaling: tuple[Any, Any, float] = _scaling(lowest, highest, array.dtype)
+    if reading.ranges is not None:
+        lows, highs = np.transpose(reading.ranges)
+        # Fractions of 1 and counts of a sensor are different units, so ranges in one say nothing of the other.
+        if (highest <= _OVERSHOOT and array.dtype.kind in "bf") == (highs.max() <= 2 * _OVERSHOOT):
+            lows, highs = (lows, highs) if array.ndim == 3 else (lows.mean(), highs.mean())
+            scaling = lows, 255 / (highs - lows), 0.5
+    (low, gain, offset), result = scaling, np.empty(array.shape, np.uint8)
     for chunk in chunks:
         result[chunk] = np.fmin(np.fmax((array[chunk].astype(np.float64) - low) * gain + offset, 0), 255)
     return result
+
+
+def check_image(array: NDArray[Any]) -> NDArray[Any]:
+    """Refuse an array that is no image."""
+    if array.dtype.kind not in "buif":
+        raise SlidewinError(f"the image holds {array.dtype} values; give integers or floats")
+    if array.ndim not in (2, 3) or array.size == 0 or math.prod(array.shape[2:]) > limits.MAX_BANDS:
+        raise SlidewinError(
+            f"the image has shape {array.shape}; give (height, width) or (height, width, bands), not empty, "
+            f"with at most {limits.MAX_BANDS} bands"
+        )
+    return array
+
+
+def _chosen_bands(array: NDArray[Any], reading: Reading) -> NDArray[Any]:
+    bands = math.prod(check_image(array).shape[2:])
+    if reading.is_photo and bands <= 4:
+        return array if array.ndim == 2 else array[..., :3] if bands >= 3 else array[..., 0]
+    if bands != reading.bands:
+        wanted = "grey or RGB" if reading.is_photo else f"{reading.bands} bands"
+        raise SlidewinError(
+            f"the image has shape {array.shape}, which is {bands} band{'s' * (bands > 1)}, but {wanted} are needed"
+        )
+    return array
 
 
 def _scaling(low: float, high: float, dtype: np.dtype[Any]) -> tuple[float, float, float]:
@@ -63,7 +117,9 @@ def to_grey(image: NDArray[np.uint8], bgr: bool = False) -> NDArray[np.uint8]:
 
 
 def to_planes(image: NDArray[np.uint8], bands: int | None) -> NDArray[np.uint8]:
-    """A grey or RGB image as contiguous `(bands, h, w)` planes: 1, 3, or with None as many as it has."""
+    """An image as contiguous `(bands, h, w)` planes. Grey and RGB give 1, 3, or with None as many as they have."""
+    if bands not in (None, 1, 3):
+        return np.ascontiguousarray(_chosen_bands(image, Reading(bands)).transpose(2, 0, 1))
     if bands == 1 or image.ndim == 2:
         grey = to_grey(image)[None]
         return np.repeat(grey, 3, axis=0) if bands == 3 else grey

@@ -1,8 +1,8 @@
 """What the drivers know about a model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,8 @@ class Strips:
     pixels: NDArray[np.uint8]
     bands: int
     grids: NDArray[np.int64]
+    shared: dict[Hashable, Any] = field(default_factory=dict)
+    """Where a scorer leaves work on these pixels, such as channels, for the scorers that come after it."""
 
     def planes(self, index: int) -> NDArray[np.uint8]:
         """Strip `index` as a `(bands, height, width)` view."""
@@ -35,6 +37,15 @@ class Hits(NamedTuple):
     places: NDArray[np.integer]
     """`(n, 3)`: strip, column, row."""
     scores: NDArray[np.float64]
+
+
+class MovedHits(NamedTuple):
+    """`Hits` whose boxes the scorer has refined."""
+
+    places: NDArray[np.integer]
+    scores: NDArray[np.float64]
+    moves: NDArray[np.float64]
+    """`(n, 4)`: what to add to `xmin, ymin, xmax, ymax`, in the level's pixels."""
 
 
 @runtime_checkable
@@ -51,9 +62,9 @@ class Scorer(Protocol):
 
     @property
     def bands(self) -> int | None:
-        """1 to be given grey, 3 to be given RGB, or None for whichever the image is."""
+        """1 to be given grey, 3 to be given RGB, None for whichever the image is, or the bands of other images."""
 
-    def score(self, strips: Strips, threshold: float) -> Hits:
+    def score(self, strips: Strips, threshold: float) -> Hits | MovedHits:
         """At least those windows that score `threshold` or more."""
 
 

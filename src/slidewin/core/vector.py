@@ -157,28 +157,37 @@ def convert(vector: Any, dtype: Any) -> Any:
     return result, lambda c, b, value, _: getattr(b, name)(value, c.get_value_type(result))
 
 
+def _call(builder: Any, name: str, vector: _VectorType, *values: Any) -> Any:
+    """Call one of LLVM's own functions, whose result is like its first argument."""
+    kind = "f" if isinstance(vector.dtype, types.Float) else "i"
+    signature = ir.FunctionType(values[0].type, [value.type for value in values])
+    full_name = f"llvm.{name}.v{vector.lanes}{kind}{vector.dtype.bitwidth}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), values)
+
+
 @_operation
 def sqrt(vector: Any) -> Any:
     """`sqrt(vector)`, correctly rounded."""
+    return vector, lambda _, b, value: _call(b, "sqrt", vector, value)
 
-    def emit(_: Any, builder: Any, value: Any) -> Any:
-        name = f"llvm.sqrt.v{vector.lanes}f{vector.dtype.bitwidth}"
-        signature = ir.FunctionType(value.type, [value.type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), [value])
 
-    return vector, emit
+@_operation
+def absolute(vector: Any) -> Any:
+    """`absolute(vector)`, of signed integers."""
+    return vector, lambda _, b, value: _call(b, "abs", vector, value, cgutils.false_bit)
+
+
+@_operation
+def add_clamped(left: Any, right: Any) -> Any:
+    """`add_clamped(vector, vector)`: signed integers stop at the ends of their range."""
+    return left, lambda _, b, x, y: _call(b, "sadd.sat", left, x, y)
 
 
 @_operation
 def multiply_add(left: Any, right: Any, addend: Any) -> Any:
     """`multiply_add(vector, vector or scalar, vector)`, in one instruction where the processor has it."""
 
-    def emit(context: Any, builder: Any, a: Any, b: Any, c: Any) -> Any:
-        name = f"llvm.fmuladd.v{left.lanes}f{left.dtype.bitwidth}"
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(a.type, [a.type] * 3), name)
-        return builder.call(function, [a, _spread(context, builder, b, right, left), c])
-
-    return left, emit
+    return left, lambda c, b, x, y, z: _call(b, "fmuladd", left, x, _spread(c, b, y, right, left), z)
 
 
 @_operation
@@ -242,6 +251,12 @@ def lookup(table: Any, indices: Any) -> Any:
     result = _VectorType(table.dtype, indices.lanes)
 
     def emit(context: Any, builder: Any, entries: Any, wanted: Any) -> Any:
+        # LLVM finds the byte shuffle in the general form below only for 16 lanes.
+        is_bytes = (table.lanes, indices.lanes, table.dtype.bitwidth, indices.dtype.bitwidth) == (16, 32, 8, 8)
+        if is_bytes and "+avx2" in context.codegen().magic_tuple()[2].split(","):
+            signature = ir.FunctionType(wanted.type, [wanted.type] * 2)
+            shuffle = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx2.pshuf.b")
+            return builder.call(shuffle, [_shuffle(builder, entries, entries, list(range(32))), wanted])
         value = ir.Constant(context.get_value_type(result), ir.Undefined)
         for lane in map(_I32, range(result.lanes)):
             entry = builder.extract_element(entries, builder.extract_element(wanted, lane))
@@ -268,6 +283,19 @@ def running_sum(vector: Any) -> Any:
         return value
 
     return vector, emit
+
+
+@_operation
+def lane_sum(vector: Any) -> Any:
+    """`lane_sum(vector)`: the sum of a power of two of floats, always added in the same order."""
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        while (half := value.type.count // 2) > 0:
+            parts = (_shuffle(builder, value, value, list(range(first, first + half))) for first in (0, half))
+            value = builder.fadd(*parts)
+        return builder.extract_element(value, _I32(0))
+
+    return vector.dtype, emit
 
 
 @_operation

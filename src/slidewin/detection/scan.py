@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from slidewin.core import limits
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, check_choice, check_number, check_pair, check_whole
-from slidewin.core.pixels import to_planes
+from slidewin.core.pixels import Reading, to_planes
 from slidewin.core.protocols import Scorer
 from slidewin.core.threads import get_threads
 from slidewin.detection import merging
@@ -43,6 +43,7 @@ class Scan:
             `(left, top, right, bottom)`.
         merge: a name from `merging.METHODS`, or a function from `Detections` to `Detections`.
         threshold: the score that `detect` asks for by default.
+        value_ranges: for each band, the values of a deep image that become 0 and 255. By default its depth decides.
     """
 
     scorer: Scorer | Sequence[Scorer]
@@ -57,12 +58,13 @@ class Scan:
     margin: float | Sequence[float] = 0
     merge: str | merging.Merge = "nms"
     threshold: float = 0.5
+    value_ranges: Sequence[Sequence[float]] | None = None
 
     def __post_init__(self) -> None:
         if not self.scorers or not all(isinstance(scorer, Scorer) for scorer in self.scorers):
             raise SlidewinError(f"{self.scorer!r} is not a scorer; wrap a function as Crops(function, window=...)")
         if len({scorer.bands for scorer in self.scorers}) > 1:
-            raise SlidewinError("the scorers of one scan must all take grey or all take colour")
+            raise SlidewinError("the scorers of one scan must all take the same bands: grey, colour or more")
         check_whole("stride", self.stride, 1, limits.MAX_WINDOW_SIDE)
         check_number("scale_step", self.scale_step, 1.001, 1000)
         check_number("threshold", self.threshold, -math.inf)
@@ -70,6 +72,12 @@ class Scan:
             check_choice("merge", self.merge, merging.METHODS)
         check_pair("padding", self.padding, 0, limits.MAX_WINDOW_SIDE)
         self._scale_ranges()
+        self.reading.check()
+
+    @property
+    def reading(self) -> Reading:
+        """How images are turned into the bytes that the scorers expect."""
+        return Reading(self.scorers[0].bands, self.value_ranges)
 
     @property
     def scorers(self) -> list[Scorer]:
@@ -105,7 +113,7 @@ class Scan:
         steps = np.tile(np.divide(size, np.reshape([level.size for level in levels], (-1, 2))), 2)
         parts = [
             Detections(
-                (np.tile(hits.corners, 2) + self._object(scorer)) * steps[hits.levels],
+                (np.tile(hits.corners, 2) + self._object(scorer) + hits.moves) * steps[hits.levels],
                 hits.scores,
                 scorer.label,
             )

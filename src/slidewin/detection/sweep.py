@@ -56,6 +56,8 @@ class Windows(NamedTuple):
     corners: NDArray[np.int64]
     """`(n, 2)`: x and y of the top left, in the level's pixels. They are negative in the padding."""
     scores: NDArray[np.float64]
+    moves: NDArray[np.float64] | float = 0.0
+    """See `MovedHits`."""
 
 
 def plan_sweep(
@@ -90,29 +92,30 @@ def sweep(planes: NDArray[np.uint8], plan: Plan, scorers: Sequence[Scorer], thre
     for _ in range(plan.octaves):
         octaves.append(halve(octaves[-1]))
 
-    def run(job: _Job) -> list[tuple[NDArray[np.int64], NDArray[np.float64]]]:
+    def run(job: _Job) -> list[tuple[NDArray[Any], ...]]:
+        shared: dict[Any, Any] = {}
         with borrowed("strips", job.size + SLACK, np.uint8) as pixels:
             for octave, cuts in job.cuts:
                 resize_cuts(octaves[octave], cuts, pixels, job.widest)
             hits = [
-                scorer.score(Strips(pixels, len(planes), grids), threshold)
+                scorer.score(Strips(pixels, len(planes), grids, shared), threshold)
                 for scorer, grids in zip(scorers, job.grids, strict=True)
             ]
-        return [(places + (job.first_strip, 0, 0), scores) for places, scores in hits]  # noqa: RUF005
+        return [(each[0] + (job.first_strip, 0, 0), *each[1:]) for each in hits]
 
     results = parallel_map(run, plan.jobs)
     return [_gather(plan, [result[index] for result in results]) for index in range(len(scorers))]
 
 
-def _gather(plan: Plan, parts: list[tuple[NDArray[np.int64], NDArray[np.float64]]]) -> Windows:
+def _gather(plan: Plan, parts: list[tuple[NDArray[Any], ...]]) -> Windows:
     parts = [part for part in parts if len(part[1])]
     if not parts:
         return Windows(np.empty(0, np.int64), np.empty((0, 2), np.int64), np.empty(0))
-    places, scores = map(np.concatenate, zip(*parts, strict=True))
+    places, *columns = map(np.concatenate, zip(*parts, strict=True))
     strips = plan.strips[places[:, 0]]
     corners = strips[:, 2:] + places[:, 1:] * strips[:, 1:2]
     order = np.lexsort((corners[:, 0], corners[:, 1], strips[:, 0]))
-    return Windows(strips[order, 0], corners[order], scores[order])
+    return Windows(strips[order, 0], corners[order], *(column[order] for column in columns))
 
 
 def _cut(index: int, level: Level, windows: Sequence[tuple[int, int]], share: float) -> list[_Strip]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from slidewin.evaluation.figures import Evaluation, Mistake
 from slidewin.evaluation.search import Trial
-from slidewin.io.images import read_image
+from slidewin.io.images import read_picture
 from slidewin.io.plots import Cutout, Series, cut_out, save_chart, save_sheet
 
 _MAX_CLASSES, _MAX_MISTAKES = 9, 24
@@ -125,7 +125,7 @@ def _cutouts(result: Evaluation, mistakes: list[Mistake]) -> list[Cutout]:
     dataset, cutouts = result.dataset, {}
     ranks = sorted(range(len(mistakes)), key=lambda rank: mistakes[rank].image)
     for index, group in itertools.groupby(ranks, lambda rank: mistakes[rank].image):
-        image, found = read_image(dataset.images[index]), result.detections(index)
+        image, found = read_picture(dataset.images[index]), result.detections(index)
         others = {_LABELLED: dataset.truths[index].boxes, _DETECTED: found.boxes}
         for rank in group:
             _, box, label, score = mistakes[rank]

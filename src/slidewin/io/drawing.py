@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from slidewin.core.detections import Detections
 from slidewin.io.files import replacing
-from slidewin.io.images import ImageLike, read_image
+from slidewin.io.images import ImageLike, read_picture
 
 # Bright, so that they show on photos and carry black text.
 _COLOURS = ("#00e5ff", "#ffd600", "#76ff03", "#ff6ec7", "#ff9100", "#b388ff", "#1de9b6", "#ff6e6e", "#82b1ff", "#eee")
@@ -19,7 +19,7 @@ _MAX_JPEG_SIDE = 65_500
 
 def draw(image: ImageLike, found: Detections) -> Image.Image:
     """A new RGB picture with the boxes. Each has its label and score, its score alone, or if small nothing."""
-    picture = Image.fromarray(read_image(image))
+    picture = Image.fromarray(read_picture(image))
     picture = picture if picture.mode == "RGB" else picture.convert("RGB")
     unit = max(max(picture.size) / 800, 1)
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(round(8 + 4 * unit))
@@ -43,7 +43,7 @@ def draw_coverage(image: ImageLike, tiles: ArrayLike) -> Image.Image:
 
     One is pale, two orange, three red, and four or more dark purple.
     """
-    picture = Image.fromarray(read_image(image)).convert("RGB")
+    picture = Image.fromarray(read_picture(image)).convert("RGB")
     counts = np.zeros(picture.size[::-1], np.uint8)
     for xmin, ymin, xmax, ymax in np.rint(np.reshape(tiles, (-1, 4))).clip(0).astype(int).tolist():
         counts[ymin:ymax, xmin:xmax] += counts[ymin:ymax, xmin:xmax] < len(_COVERAGE) - 1

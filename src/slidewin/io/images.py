@@ -1,9 +1,10 @@
-"""Reads photos as upright 8-bit grey or RGB arrays. The content decides the format, not the name."""
+"""Reads images as upright arrays. The content decides the format, not the name."""
 
 import contextlib
 import functools
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -13,8 +14,8 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from slidewin.core import limits
 from slidewin.core.errors import SlidewinError
-from slidewin.core.pixels import standardise
-from slidewin.io.files import reading
+from slidewin.core.pixels import PHOTO, Reading, check_image, standardise
+from slidewin.io import files
 
 ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any]
 
@@ -32,18 +33,33 @@ _PIXELS_AT_A_TIME = 1 << 17
 _PIXELS_AT_ONCE = 52_000_000
 
 
-def read_image(image: ImageLike) -> NDArray[np.uint8]:
+def read_image(image: ImageLike, reading: Reading = PHOTO) -> NDArray[np.uint8]:
     """A path, a PIL image or an array as the `(h, w)` grey or `(h, w, 3)` RGB bytes that models see.
 
     EXIF orientation is applied and alpha is ignored. `pixels.standardise` says how deeper values are scaled.
+    A model that was trained on other bands or values has a `reading` that says so.
     """
+    return _read(image, not reading.is_photo, lambda array: standardise(array, reading))
+
+
+def read_values(image: ImageLike) -> NDArray[Any]:
+    """An image upright, with all its bands at their own depth."""
+    return _read(image, True, check_image)
+
+
+def read_picture(image: ImageLike) -> NDArray[np.uint8]:
+    """An image to show to a person. Of many bands, the first three are its colours."""
+    return _read(image, False, lambda array: standardise(array[..., :3] if check_image(array).ndim == 3 else array))
+
+
+def _read(image: ImageLike, alpha: bool, finish: Callable[[NDArray[Any]], NDArray[Any]]) -> NDArray[Any]:
     if isinstance(image, str | os.PathLike):
-        with reading(Path(image), "an image") as file:
-            return decoded(_read_file, file)
+        with files.reading(Path(image), "an image") as file:
+            return decoded(lambda file: finish(_read_file(file, alpha)), file)
     if isinstance(image, Image.Image):
-        return decoded(_from_pillow, image)
+        return decoded(lambda image: finish(_from_pillow(image, alpha)), image)
     if hasattr(image, "__array__"):
-        return standardise(np.asarray(image))
+        return finish(np.asarray(image))
     raise SlidewinError(f"the image is {type(image).__name__}; give a path, a PIL image or a NumPy array")
 
 
@@ -81,7 +97,7 @@ def decoded(decode: Any, source: Any) -> NDArray[np.uint8]:
         raise SlidewinError(str(error) or type(error).__name__) from error
 
 
-def _read_file(file: BinaryIO) -> NDArray[np.uint8]:
+def _read_file(file: BinaryIO, alpha: bool) -> NDArray[Any]:
     # Pillow would drop the low bytes of 16-bit colour, and with them most of a 12-bit picture.
     is_tiff = file.read(4) in TIFF_MAGIC
     file.seek(0)
@@ -95,29 +111,30 @@ def _read_file(file: BinaryIO) -> NDArray[np.uint8]:
 
             orientation = _orientation(image)
             file.seek(0)
-            return _upright(standardise(imagecodecs.png_decode(file.read())), orientation)
-        return _from_pillow(image)
+            return _upright(imagecodecs.png_decode(file.read()), orientation)
+        return _from_pillow(image, alpha)
 
 
-def _read_deep_tiff(file: BinaryIO) -> NDArray[np.uint8] | None:
+def _read_deep_tiff(file: BinaryIO) -> NDArray[Any] | None:
     import tifffile
 
     with tifffile.TiffFile(file) as tiff:
         page = tiff.pages.first
         plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
-        if not plain or (np.max(page.bitspersample) <= 8 and page.samplesperpixel <= 4):
+        shallow = np.max(page.bitspersample) <= 8
+        if not plain or (
+            shallow and page.samplesperpixel == (3 if page.photometric == tifffile.PHOTOMETRIC.RGB else 1)
+        ):
             return None
-        _check_size(page.imagewidth, page.imagelength)
-        if page.samplesperpixel > 4:
-            raise SlidewinError(f"it has {page.samplesperpixel} bands; save the grey or RGB ones on their own")
+        _check_size(page.imagewidth, page.imagelength, page.samplesperpixel)
         array = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
-        return _upright(standardise(array), page.tags.valueof("Orientation", 1))
+        return _upright(array, page.tags.valueof("Orientation", 1))
 
 
-def _from_pillow(image: Image.Image) -> NDArray[np.uint8]:
+def _from_pillow(image: Image.Image, alpha: bool) -> NDArray[Any]:
     image.load()
-    if image.mode in _DEEP_MODES or 0 in image.size:
-        return _upright(standardise(np.asarray(image)), _orientation(image))
+    if image.mode in _DEEP_MODES or 0 in image.size or (alpha and image.mode in ("LA", "RGBA")):
+        return _upright(np.asarray(image), _orientation(image))
     width, height = image.size
     mode = "L" if image.mode in ("1", "L", "LA") else "RGBA" if image.has_transparency_data else "RGB"
     array = np.empty((height, width) if mode == "L" else (height, width, 3), np.uint8)
@@ -132,16 +149,18 @@ def _orientation(image: Image.Image) -> Any:
     return image.getexif().get(ExifTags.Base.Orientation)
 
 
-def _upright(array: NDArray[np.uint8], orientation: Any) -> NDArray[np.uint8]:
+def _upright(array: NDArray[Any], orientation: Any) -> NDArray[Any]:
     """A view of the stored pixels as EXIF says to show them."""
     if orientation in (5, 6, 7, 8):
         array = array.swapaxes(0, 1)
     return array[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
-def _check_size(width: int, height: int) -> None:
-    if width * height > limits.MAX_IMAGE_PIXELS:
-        raise SlidewinError(f"it has {width}×{height} pixels; the limit is {limits.MAX_IMAGE_PIXELS:,}")
+def _check_size(width: int, height: int, bands: int = 1) -> None:
+    if bands > limits.MAX_BANDS:
+        raise SlidewinError(f"it has {bands} bands; the limit is {limits.MAX_BANDS}")
+    if width * height > (most := 4 * limits.MAX_IMAGE_PIXELS // max(bands, 4)):
+        raise SlidewinError(f"it has {width}×{height} pixels; the limit is {most:,}")
 
 
 @functools.cache

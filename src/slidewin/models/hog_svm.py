@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from slidewin.core.errors import SlidewinError
 from slidewin.core.protocols import Hits, Strips
 from slidewin.features.hog import BORDER, Floats, Hog
-from slidewin.models import linear
+from slidewin.models import linear, scores
 
 GATE = -0.8
 """The linear margin from which a window is rescored."""
@@ -55,22 +56,22 @@ class HogSvm:
     label: str = ""
     bands: int | None = None
     rbf: Rbf | None = None
-    calibration: tuple[float, float] | None = None
+    calibration: scores.Line | None = None
 
     def __post_init__(self) -> None:
         rbf = self.rbf
-        numbers = [
+        numbers: list[Any] = [
             self.weights,
             self.bias,
-            self.calibration or 0,
             *((rbf.vectors, rbf.weights, rbf.bias, rbf.gamma) if rbf else ()),
         ]
         if self.weights.shape != (self.hog.length,) or (
             rbf and rbf.vectors.shape != (*rbf.weights.shape, self.hog.length)
         ):
             raise SlidewinError(f"the weights do not fit a descriptor of {self.hog.length} values")
-        if not all(np.isfinite(each).all() for each in numbers) or (self.calibration and self.calibration[0] <= 0):
-            raise SlidewinError("a weight is not a finite number, or the scores do not rise with the margin")
+        if not all(np.isfinite(each).all() for each in numbers):
+            raise SlidewinError("a weight is not a finite number")
+        scores.check_line(self.calibration)
         if self.bands not in (None, 1, 3):
             raise SlidewinError(f"bands={self.bands!r} is not usable; give 1 or 3")
 
@@ -84,14 +85,10 @@ class HogSvm:
 
     def score(self, strips: Strips, threshold: float) -> Hits:
         """The windows that score `threshold` or more."""
-        slope, offset = self.calibration or (1, 0)
-        if self.calibration:
-            threshold = (
-                math.log(threshold / (1 - threshold)) if 0 < threshold < 1 else math.copysign(math.inf, threshold - 0.5)
-            )
-        found = [self._strip(strips, index, (threshold - offset) / slope) for index in range(len(strips.grids))]
+        least = scores.least_margin(threshold, self.calibration)
+        found = [self._strip(strips, index, least) for index in range(len(strips.grids))]
         places, margins = map(np.concatenate, zip(*found, strict=True))
-        return Hits(places, 0.5 + 0.5 * np.tanh((slope * margins + offset) / 2) if self.calibration else margins)
+        return Hits(places, scores.from_margins(margins, self.calibration))
 
     def _strip(self, strips: Strips, index: int, least: float) -> Hits:
         hog, (start, width, height, columns, rows, stride) = self.hog, strips.grids[index].tolist()

@@ -15,7 +15,7 @@ from slidewin.core.errors import SlidewinError
 from slidewin.io.archives import read_archive, write_archive
 from slidewin.training.learner import Samples
 
-_FORMAT, _VERSION = "slidewin-checkpoint", 1
+_FORMAT, _VERSION = "slidewin-checkpoint", 2
 
 
 @dataclass
@@ -62,6 +62,9 @@ def load_state(path: Path, key: str) -> State | None:
         logging.getLogger(__name__).info("The data or options have changed since %s, so training starts again.", path)
         return None
     try:
+        for index in range(meta["shapes"] if meta["version"] == 1 else 0):  # Only HOG wrote it, which needs neither.
+            count = len(arrays[f"rows{index}"])
+            arrays |= {f"moves{index}": np.zeros((count, 4), np.float32), f"rounds{index}": np.zeros(count, np.int8)}
         samples = [
             Samples._make(arrays[f"{name}{index}"] for name in Samples._fields) for index in range(meta["shapes"])
         ]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from slidewin.core.vector import LANES
 from slidewin.features.hog import BORDER, Floats, Hog
 from slidewin.models.hog_svm import GATE, HogSvm
 from slidewin.training import svm
-from slidewin.training.learner import Samples
+from slidewin.training.learner import Plan, Samples
 from slidewin.training.shapes import FEW, Shape
 
 _CELLS = 8  # Along the side of a square object.
@@ -25,13 +25,13 @@ _RBF_ROWS = 2500  # Of each kind.
 
 
 def hog_learners(
-    shapes: Sequence[Shape], bands: int, context: bool, window: Any, cell: int | None, rbf: bool, seed: int
+    shapes: Sequence[Shape], bands: int, context: bool, window: Any, cell: int | None, rbf: bool, rounds: int, seed: int
 ) -> list["HogLearner"]:
     """A learner for each shape, all with one cell size. A given `window` has OpenCV's nine bins, and no context."""
     if cell is None:
         cell = 6 if window is None and min(shape.usual for shape in shapes) < 8 * _CELLS else 8
     cell, learners = check_whole("cell", cell, 2, 64), []
-    border = int(context and window is None)
+    border, few = int(context and window is None), sum(shape.boxes for shape in shapes) < FEW
     for shape in shapes:
         width, height = (max(round(_CELLS * math.sqrt(shape.aspect) ** power), 2 - border) for power in (1, -1))
         size = (width + 2 * border) * cell, (height + 2 * border) * cell
@@ -41,7 +41,9 @@ def hog_learners(
         signed = window is None and shape.boxes >= _ENOUGH_FOR_SIGNS
         hog = Hog(size, (2 * cell, 2 * cell), (cell, cell), (cell, cell), 18 if signed else 9, signed)
         learners.append(
-            HogLearner(hog, border * cell + BORDER, bands, _COST_OF_FEW if shape.boxes < FEW else _COST, rbf, seed)
+            HogLearner(
+                hog, border * cell + BORDER, bands, _COST_OF_FEW if shape.boxes < FEW else _COST, rbf, seed, rounds, few
+            )
         )
     return learners
 
@@ -54,6 +56,8 @@ class HogLearner:
     cost: float
     rbf: bool
     seed: int
+    rounds: int = dataclasses.field(repr=False)
+    few_boxes: bool = dataclasses.field(repr=False)
 
     @property
     def window(self) -> tuple[int, int]:
@@ -61,14 +65,20 @@ class HogLearner:
 
     @property
     def stride(self) -> int:
-        return self.hog.cell[0]
+        cell = self.hog.cell[0]
+        return cell // 2 if self.few_boxes and cell % 2 == 0 else cell  # A model of few boxes tolerates little shift.
 
-    def describe(self, crop: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        row = np.zeros(-(-self.hog.length // LANES) * LANES, np.uint8)
-        row[: self.hog.length] = self.hog.describe(crop) / svm.UNIT + 0.5
-        return row
+    @property
+    def plan(self) -> Plan:
+        return Plan(1.12, (12_000, 28_000), (5000, 8000), self.rounds, 40_000_000, 300, 0.3, 0.5, moves_boxes=False)
 
-    def fit(self, samples: Samples, used: NDArray[np.int64], final: bool) -> HogSvm:
+    def describe(self, crops: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        rows = np.zeros((len(crops), -(-self.hog.length // LANES) * LANES), np.uint8)
+        for row, crop in zip(rows, crops, strict=True):
+            row[: self.hog.length] = self.hog.describe(crop) / svm.UNIT + 0.5
+        return rows
+
+    def fit(self, samples: Samples, used: NDArray[np.int64], final: bool, is_late: Callable[[], bool]) -> HogSvm:
         signs = np.where(samples.is_object, 1, -1).astype(np.float32)
         costs = np.full(len(signs), self.cost / math.prod(self.hog.blocks), np.float32)
         weights, bias = svm.fit_linear(samples.rows, used, signs, costs, self.seed)
@@ -90,9 +100,8 @@ class HogLearner:
             [np.einsum("ij,j", self._descriptors(part), scorer.weights) + scorer.bias for part in parts]
         )
 
-    def named(self, scorer: Any, label: str, calibration: tuple[float, float] | None = None) -> HogSvm:
-        changed: HogSvm = dataclasses.replace(scorer, label=label, calibration=calibration)
-        return changed
+    def validated(self, scorer: Any, samples: Samples, held: NDArray[np.int64]) -> "HogLearner":
+        return self
 
     def _descriptors(self, rows: NDArray[np.uint8]) -> Floats:
         return rows[:, : self.hog.length] * np.float32(svm.UNIT)

@@ -1,6 +1,6 @@
 """What the training loop knows about a way of learning."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,18 +16,46 @@ class Samples(NamedTuple):
     """What the learner keeps of each window."""
     is_object: NDArray[np.bool_]
     images: NDArray[np.int64]
+    moves: NDArray[np.float32]
+    """`(n, 4)`: how far an object's box is from the one that the window would report, in the window's pixels."""
+    rounds: NDArray[np.int8]
+    """The round of mining that found a background, 0 for the first samples, or `ASTRAY`."""
 
     def none(self) -> "Samples":
         """No rows, of the same width."""
-        return Samples(self.rows[:0].copy(), self.is_object[:0], self.images[:0])
+        return Samples._make(column[:0].copy() for column in self)
 
     @classmethod
     def joined(cls, parts: Sequence["Samples"]) -> "Samples":
         return cls._make(np.concatenate(column) for column in zip(*parts, strict=True))
 
 
+ASTRAY = -1
+"""Marks an object that is too far off centre to count as one. It only teaches how to move a box."""
+
+
+class Plan(NamedTuple):
+    """How much a learner wants of everything, and how it is scanned."""
+
+    scale_step: float
+    positives: tuple[int, int]
+    """Jitter aims at the first in all, and a random choice keeps each shape to the second."""
+    negatives: tuple[int, int]
+    """For each shape: the random ones, and the most from one round of mining."""
+    rounds: int
+    round_windows: int
+    """The work of one round of mining."""
+    judged: int
+    """Folds are held apart in turn until they have had about this many objects."""
+    near: float
+    """A window with more than this IoU with an object is no background."""
+    suspect: float
+    """An unlabelled window with this share of the objects' median margin is probably one."""
+    moves_boxes: bool
+
+
 class Learner(Protocol):
-    """Fits the scorer of one window shape. Its scores are margins: 1 for a clear object, -1 for clear background."""
+    """Fits the scorer of one window shape. Its scores are margins: 1 for a clear object, below 0 for background."""
 
     @property
     def window(self) -> tuple[int, int]: ...
@@ -39,14 +67,17 @@ class Learner(Protocol):
     @property
     def stride(self) -> int: ...
 
-    def describe(self, crop: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """The row to keep for the `(bands, h, w)` planes of a window."""
+    @property
+    def plan(self) -> Plan: ...
 
-    def fit(self, samples: Samples, used: NDArray[np.int64], final: bool) -> Scorer:
+    def describe(self, crops: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """The rows to keep for `(n, bands, h, w)` windows."""
+
+    def fit(self, samples: Samples, used: NDArray[np.int64], final: bool, is_late: Callable[[], bool]) -> Scorer:
         """Learn from these rows. A scorer that is not `final` only mines, and may be a cheaper kind."""
 
     def margins(self, scorer: Scorer, rows: NDArray[np.uint8]) -> NDArray[np.floating]:
         """What a scorer that is not final gives these rows."""
 
-    def named(self, scorer: Scorer, label: str, calibration: tuple[float, float] | None = None) -> Scorer:
-        """The scorer with this label, and with a slope and offset that turn its margins into log-odds."""
+    def validated(self, scorer: Scorer, samples: Samples, held: NDArray[np.int64]) -> "Learner":
+        """Itself, with what it learns from how a final scorer does on rows that were held apart."""

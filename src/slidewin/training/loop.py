@@ -11,24 +11,27 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError
 from slidewin.detection.scan import Scan
+from slidewin.evaluation.figures import Evaluation
 from slidewin.evaluation.matching import Matcher
-from slidewin.training import calibration
+from slidewin.models.scores import Line, from_margins
+from slidewin.training import calibration, report
 from slidewin.training.checkpoint import State, load_state, save_state
 from slidewin.training.learner import Samples
 from slidewin.training.sampling import VIEWS
-from slidewin.training.session import Session
+from slidewin.training.session import Session, named
 
 Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
 """Wraps `(items, total, description)` to show how far a step is."""
 
-_ROUND_WINDOWS = 40_000_000  # The work of one round of mining.
-_ROUND_NEGATIVES = 8000  # For each shape.
+_MAX_VIEWS = 2500  # In a round. Each has a cost of its own, however small it is.
 _ENOUGH = 20  # Fewer new negatives than this, for each shape, change nothing.
 _MAX_JUDGED = 300  # Of the labelled images held apart, and of the backgrounds.
+_JUDGING_ROUNDS = 4  # The work of calibration, in rounds of mining.
 _CALIBRATION_IOU = 0.4
 _OBJECTS_AN_IMAGE = 2  # What a scene is taken to hold, where only crops are labelled.
 _MINING_SHARE = 0.6  # Of the time allowed. The rest is for the last fits and the calibration.
@@ -47,7 +50,6 @@ class Loop:
     """One run. With a `checkpoint` file, it saves each round there under `key`, and goes on from what it finds."""
 
     session: Session
-    rounds: int
     seconds: float | None
     checkpoint: Path | None
     key: str
@@ -61,7 +63,7 @@ class Loop:
         else:
             state = State(self._first_samples())
             self._save(state)
-        while not state.stopped and state.rounds < self.rounds and not self._is_late(_MINING_SHARE):
+        while not state.stopped and state.rounds < self.session.plan.rounds and not self._is_late(_MINING_SHARE):
             self._mine(state)
             self._save(state)
         done = f"{state.rounds} round{'s' * (state.rounds != 1)} of mining"
@@ -109,26 +111,25 @@ class Loop:
     def _mine(self, state: State) -> None:
         """One round: scan the next views, up to a budget of windows, and add the hardest backgrounds."""
         session, data = self.session, self.session.dataset
-        scorers = session.fit(state.samples, final=False)
+        scorers = session.fit(state.samples, False, functools.partial(self._is_late, _MINING_SHARE))
         cutouts = [index for index, truth in enumerate(data.truths) if data.crops and len(truth)]
         images = self._shuffled({*range(len(data))} - {*cutouts}) + self._shuffled(cutouts)[:_MAX_JUDGED]
         views = [(index, view) for view in range(VIEWS) for index in images]
-        tasks = [views[(state.scanned + step) % len(views)] for step in range(len(views))]
-        limits, most = session.suspect_margins(scorers, state.samples), max(2 * _ROUND_NEGATIVES // len(views), 30)
-        job = functools.partial(session.mine, session.scan(scorers), limits, most)
+        tasks = [views[(state.scanned + step) % len(views)] for step in range(min(len(views), _MAX_VIEWS))]
+        wanted = np.array([learner.plan.negatives[1] for learner in session.learners])
+        limits, most = session.suspect_margins(scorers, state.samples), max(2 * wanted.max() // len(tasks), 30)
+        job = functools.partial(session.mine, session.scan(scorers), limits, most, state.rounds + 1)
         parts, counts, work = [], np.zeros(len(scorers), int), 0
         suspects = {name: list(rows) for name, rows in itertools.groupby(state.suspects, lambda row: row[0])}
         results = self.progress(session.each(job, tasks), len(tasks), f"Mining, round {state.rounds + 1}")
         for (index, view), (part, likely, windows) in zip(tasks, results, strict=False):
-            parts.append(
-                [own if full < _ROUND_NEGATIVES else own.none() for own, full in zip(part, counts, strict=True)]
-            )
+            parts.append([own.none() if full else own for own, full in zip(part, counts >= wanted, strict=True)])
             counts, work = counts + [len(own.rows) for own in parts[-1]], work + windows
             if view == 0:
                 suspects[data.names[index]] = [
                     [data.names[index], label, list(map(round, box))] for box, _, label in likely
                 ]
-            if work >= _ROUND_WINDOWS or counts.min() >= _ROUND_NEGATIVES or self._is_late(_MINING_SHARE):
+            if work >= session.plan.round_windows or (counts >= wanted).all() or self._is_late(_MINING_SHARE):
                 break
         state.samples = [Samples.joined(own) for own in zip(state.samples, *parts, strict=True)]
         state.rounds, state.scanned = state.rounds + 1, state.scanned + len(parts)
@@ -150,31 +151,32 @@ class Loop:
             for fold in folds
             if fold and all(len(set(own.is_object[~np.isin(own.images, fold)])) == 2 for own in samples)
         ]
-        return usable[: math.ceil(5 * _MAX_JUDGED / max(len(self.session.objects.boxes), 1))]
+        return usable[: math.ceil(5 * self.session.plan.judged / max(len(self.session.objects.boxes), 1))]
 
     def _calibrated(self, samples: Sequence[Samples]) -> Scan:
-        session, data = self.session, self.session.dataset
-        scorers, found = session.fit(samples, final=True), dict[int, Detections]()
+        session, data, found, work = self.session, self.session.dataset, dict[int, Detections](), 0
         for fold in self._folds(samples):
-            if self._is_late(0.8):
+            if self._is_late(0.75) or work >= session.plan.round_windows * _JUDGING_ROUNDS:
                 break
-            job = functools.partial(session.judge, session.scan(session.fit(samples, final=True, without=fold)))
+            scorers = session.fit(samples, True, functools.partial(self._is_late, 0.8), without=fold)
+            job = functools.partial(session.judge, session.scan(scorers))
+            session = session if found else session.validated(scorers, samples, fold)
             kinds = ([i for i in fold if bool(len(data.truths[i])) == kind][:_MAX_JUDGED] for kind in (True, False))
             tasks = [(index,) for index in self._shuffled(itertools.chain(*kinds))]
-            for (index,), result in zip(
-                tasks, self.progress(session.each(job, tasks), len(tasks), "Calibrating"), strict=False
-            ):
-                found[index] = result
-                if self._is_late(0.95):
+            results = self.progress(session.each(job, tasks), len(tasks), "Calibrating")
+            for (index,), (result, windows) in zip(tasks, results, strict=False):
+                found[index], work = result, work + windows
+                if self._is_late(0.85) or work >= session.plan.round_windows * _JUDGING_ROUNDS:
                     break
+        scorers = session.fit(samples, True, functools.partial(self._is_late, 1))
         lines, threshold = self._lines(found)
-        named = [
-            learner.named(scorer, shape.label, lines[shape.label])
-            for learner, scorer, shape in zip(session.learners, scorers, session.shapes, strict=True)
-        ]
-        return dataclasses.replace(session.scan(named), threshold=threshold)
+        labels = [shape.label for shape in session.shapes]
+        scan = session.scan([named(scorer, label, lines[label]) for scorer, label in zip(scorers, labels, strict=True)])
+        scenes = [index for index in self._shuffled(range(len(data))) if not (data.crops and len(data.truths[index]))]
+        report.report_work(scan, (session.scene(index).image[:1024, :1024] for index in scenes[:8]))
+        return dataclasses.replace(scan, threshold=threshold)
 
-    def _lines(self, found: dict[int, Detections]) -> tuple[dict[str, tuple[float, float]], float]:
+    def _lines(self, found: dict[int, Detections]) -> tuple[dict[str, Line], float]:
         """Each class's calibration, and the default threshold."""
         held, classes = (
             self.session.dataset.subset(list(found)),
@@ -190,10 +192,18 @@ class Loop:
         weights, scores, lines = np.where(matches.true, worth, matches.false), np.zeros(len(rows.scores)), {}
         for number, label in enumerate(classes):
             own = rows.classes == number
-            slope, offset = lines[label] = calibration.fit_line(rows.scores[own], matches.true[own], weights[own])
-            scores[own] = 1 / (1 + np.exp(-slope * rows.scores[own] - offset))
+            lines[label] = calibration.fit_line(rows.scores[own], matches.true[own], weights[own])
+            scores[own] = from_margins(rows.scores[own], lines[label])
         threshold = calibration.best_threshold(scores, matches.true, weights, objects * worth)
-        true, false = ((kind & (scores >= threshold)).sum() for kind in (matches.true, matches.false))
-        figures = len(held), threshold, true, objects, false
-        _log.info("On %d images held apart, threshold %.2f finds %d of %d objects, with %d false alarms.", *figures)
+        scored = [
+            Detections.from_ids(each.boxes, _scores(each, lines), each.class_ids, each.names) for each in found.values()
+        ]
+        report.report_figures(Evaluation(Matcher(held, scored, classes), _CALIBRATION_IOU, threshold))
         return lines, threshold
+
+
+def _scores(found: Detections, lines: dict[str, Line]) -> NDArray[np.float64]:
+    scores = found.scores.copy()
+    for label, line in lines.items():
+        scores[found.labels == label] = from_margins(scores[found.labels == label], line)
+    return scores

@@ -1,15 +1,16 @@
 """Cuts windows out of training images, as the scan would see them."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from slidewin.core.boxes import iou, share_inside
+from slidewin.core.boxes import areas, iou, share_inside
 from slidewin.core.detections import Detections
 from slidewin.core.pixels import to_planes
 from slidewin.core.source import ArraySource
+from slidewin.core.warp import warp
 from slidewin.detection import clusters
 from slidewin.training.learner import Learner
 
@@ -18,18 +19,20 @@ Boxes = NDArray[np.float64]
 VIEWS = 8
 """The ways to mirror and turn an image. Each is more background for free."""
 
-_JITTER_SCALE = 0.05  # About half a scale step.
-_JITTER_DEGREES = 8
-_JITTER_GAIN = 0.5, 1.1
-_JITTER_NOISE = 5
-_NEAR = 0.3  # A window with this IoU with an object, or this share in an ignored region, is no background.
+_STRETCH = 0.03
+_DEGREES = 7  # For a square object. The ends of a long one move as far with less.
+_GAIN = 0.5, 1.15
+_BLUR, _NOISE = 0.15, 4
+_BACKGROUND_DEGREES, _BACKGROUND_ZOOM = 10, 2
+_PART = 0.7  # A window with this share in an object is a part of it.
+_IGNORED = 0.3  # A window with this share in an ignored region is no background.
 
 
 class Scene:
     """One view of an image, with its labelled and ignored boxes. View 0 is the image itself."""
 
     def __init__(
-        self, image: NDArray[np.uint8], truth: Detections, ignored: Detections, bands: int, view: int = 0
+        self, image: NDArray[np.uint8], truth: Detections, ignored: Detections, bands: int | None, view: int = 0
     ) -> None:
         size, corners = image.shape[1::-1], [each.boxes.reshape(-1, 2, 2).copy() for each in (truth, ignored)]
         for axis in (axis for axis in (0, 1) if view >> axis & 1):
@@ -42,16 +45,14 @@ class Scene:
         self.truth, self._ignored = truth.with_boxes(corners[0].reshape(-1, 4)), corners[1].reshape(-1, 4)
         self._source = ArraySource(to_planes(self.image, bands))
 
-    def is_background(self, boxes: Boxes, label: str) -> NDArray[np.bool_]:
+    def is_background(self, boxes: Boxes, label: str, most_iou: float = 0.3) -> NDArray[np.bool_]:
         """Which boxes are clear of the objects of this class, and of the ignored regions."""
         objects = self.truth.of_classes({label}).boxes
-        every = np.concatenate([boxes, objects, self._ignored])
-        clear, is_candidate = np.ones(len(boxes), np.bool_), np.arange(len(every)) < len(boxes)
-        ours, theirs = clusters.touching(every, np.zeros(len(every), np.int32), groups=is_candidate).T
-        near = iou(every[ours], every[theirs]) > _NEAR
-        near |= (theirs >= len(boxes) + len(objects)) & (share_inside(every[ours], every[theirs]) > _NEAR)
-        clear[ours[near]] = False
-        return clear
+        return _clear(boxes, objects, iou, most_iou) & _clear(boxes, self._ignored, share_inside, _IGNORED)
+
+    def is_unlabelled(self, boxes: Boxes) -> NDArray[np.bool_]:
+        """Which boxes are neither a labelled object, of any class, nor a part of one."""
+        return _clear(boxes, self.truth.boxes, share_inside, _PART)
 
     def random_boxes(self, count: int, sides: Boxes, least: float, rng: np.random.Generator) -> Boxes:
         """Boxes shaped like `sides`, and `least` times that or larger. Small ones are commoner, as in a scan."""
@@ -60,30 +61,76 @@ class Scene:
         corners = rng.random((count, 2)) * (self._source.size - scales * sides)
         return np.hstack([corners, corners + scales * sides])
 
-    def cut(
-        self, box: Boxes, learner: Learner, jitter: np.random.Generator | None = None, noisy: bool = False
-    ) -> NDArray[np.uint8]:
-        """The planes of the window whose object has the box's centre and area, or with `jitter` nearly so.
+    def cut(self, boxes: Boxes, learner: Learner) -> NDArray[np.uint8]:
+        """The `(n, bands, h, w)` windows whose objects have the boxes' centres and areas."""
+        return self._source.warp(_maps(boxes, learner), learner.window, reflect=False)
 
-        Jitter changes the brightness too, and if `noisy` adds noise.
+    def jittered(
+        self, boxes: Boxes, learner: Learner, amounts: Boxes, rng: np.random.Generator, is_cutout: bool
+    ) -> tuple[NDArray[np.uint8], Boxes]:
+        """As `cut`, but off in place, size, angle and lighting, and how far each box then is from the window's.
+
+        With an amount of 1, a window is as far off as the scan's nearest can be. A cut-out has no surroundings, so it
+        is mirrored at its border. It comes from another source than the backgrounds, so that sharpness or smoothness
+        alone could tell them apart: it gets blur and noise too.
         """
-        (width, height), size = learner.window, self._source.size
-        scale = math.sqrt((box[2] - box[0]) * (box[3] - box[1]) / object_sides(learner).prod())
-        shift, degrees, spare = np.zeros(2), 0.0, 0
-        if jitter:
-            scale *= math.exp(jitter.uniform(-_JITTER_SCALE, _JITTER_SCALE))
-            shift, degrees = jitter.uniform(-0.5, 0.5, 2) * learner.stride, jitter.normal(0, _JITTER_DEGREES / 2)
-            spare = max(width, height) // 8
-        level = max(round(size[0] / scale), 1), max(round(size[1] / scale), 1)
-        centre = (box[:2] + box[2:]) / 2 * level / size + shift
-        left, top = round(centre[0] - width / 2) - spare, round(centre[1] - height / 2) - spare
-        planes = self._source.read(level, (left, top, left + width + 2 * spare, top + height + 2 * spare), blend=True)
-        if jitter is None:
-            return planes
-        turned = [np.asarray(Image.fromarray(plane).rotate(degrees, Image.Resampling.BICUBIC)) for plane in planes]
-        pixels = np.stack(turned)[:, spare : spare + height, spare : spare + width]
-        noise = jitter.standard_normal((height, width), np.float32) * jitter.uniform(0, _JITTER_NOISE * noisy)
-        return np.asarray((pixels * np.float32(jitter.uniform(*_JITTER_GAIN)) + noise + 0.5).clip(0, 255), np.uint8)
+        count, sides, maps = len(boxes), object_sides(learner), _maps(boxes, learner)
+        some, reach = np.minimum(amounts, 1), math.log(learner.plan.scale_step) / 2
+        scales = np.exp(rng.uniform(-reach, reach, count) * amounts)[:, None]
+        scales = scales * np.exp(rng.normal(0, _STRETCH, count) * some)[:, None] ** [1, -1]
+        shifts = rng.uniform(-0.5, 0.5, (count, 2)) * learner.stride * amounts[:, None]
+        degrees = rng.normal(0, _DEGREES * sides.min() / sides.max(), count) * some
+        halves = (boxes[:, 2:] - boxes[:, :2]) / 2 / maps[:, :1, 0] / scales
+        maps[..., :2] = maps[:, :1, :1] * _turns(degrees) * scales[:, None]
+        maps[..., 2] += (maps[..., :2] @ shifts[..., None])[..., 0]
+        moves = np.hstack([sides / 2 - halves - shifts, halves - sides / 2 - shifts])
+        return _relit(self._source.warp(maps, learner.window, is_cutout), some, rng, is_cutout), moves
+
+
+def varied_background(image: NDArray[np.uint8], bands: int | None, rng: np.random.Generator) -> NDArray[np.uint8]:
+    """A new background of the same size: enlarged, turned and degraded by chance, as jittered cut-outs are."""
+    (height, width), (turn,) = image.shape[:2], _turns(rng.normal(0, _BACKGROUND_DEGREES, 1))
+    steps = np.exp(rng.normal(0, 0.15, 2)) / rng.uniform(1, _BACKGROUND_ZOOM)
+    centre = (0.5 + rng.uniform(-0.5, 0.5, 2) * (1 - steps).clip(min=0)) * (width, height)
+    planes = warp(to_planes(image, bands), np.column_stack([turn * steps, centre])[None], (width, height), reflect=True)
+    pixels = _relit(planes, np.ones(1), rng, degrade=True)[0]
+    return np.asarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
+
+
+def _clear(boxes: Boxes, others: Boxes, overlap: Callable[[Boxes, Boxes], Boxes], most: float) -> NDArray[np.bool_]:
+    every, clear = np.concatenate([boxes, others]), np.ones(len(boxes), np.bool_)
+    if len(boxes) and len(others):
+        ours, theirs = clusters.touching(every, np.zeros(len(every), np.int32), np.arange(len(every)) < len(boxes)).T
+        clear[ours[overlap(every[ours], every[theirs]) > most]] = False
+    return clear
+
+
+def _turns(degrees: Boxes) -> Boxes:
+    cosines, sines = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.stack([cosines, -sines, sines, cosines], axis=1).reshape(-1, 2, 2)
+
+
+def _maps(boxes: Boxes, learner: Learner) -> Boxes:
+    maps = np.zeros((len(boxes), 2, 3))
+    maps[:, 0, 0] = maps[:, 1, 1] = np.sqrt(areas(boxes) / object_sides(learner).prod())
+    maps[..., 2] = (boxes[:, :2] + boxes[:, 2:]) / 2
+    return maps
+
+
+def _relit(crops: NDArray[np.uint8], amounts: Boxes, rng: np.random.Generator, degrade: bool) -> NDArray[np.uint8]:
+    def varied(low: float, high: float) -> NDArray[np.float32]:
+        return (rng.uniform(low, high, len(crops)) * amounts).astype(np.float32).reshape(-1, 1, 1, 1)
+
+    pixels = crops.astype(np.float32)
+    if degrade:
+        blur = varied(-_BLUR, _BLUR).clip(min=0)
+        for view in (pixels, pixels.swapaxes(2, 3)):
+            view[:, :, 1:-1] += blur * (view[:, :, :-2] + view[:, :, 2:] - 2 * view[:, :, 1:-1])
+    gains = np.exp(varied(*np.log(_GAIN)))
+    pixels = pixels * gains + (1 - gains) * varied(0, 128)
+    if degrade:
+        pixels += rng.standard_normal((len(crops), 1, *crops.shape[2:]), np.float32) * varied(0, _NOISE)
+    return np.asarray((pixels + 0.5).clip(0, 255), np.uint8)
 
 
 def object_sides(learner: Learner) -> Boxes:

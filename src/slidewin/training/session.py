@@ -8,25 +8,27 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from slidewin.core.boxes import iou
 from slidewin.core.dataset import Dataset
 from slidewin.core.detections import Detections
+from slidewin.core.pixels import Reading
 from slidewin.core.protocols import Scorer
 from slidewin.core.threads import parallel_map, parallel_stream
 from slidewin.detection import merging
 from slidewin.detection.scan import Scan
 from slidewin.io.images import memory_share, read_image
-from slidewin.training.learner import Learner, Samples
-from slidewin.training.sampling import Scene, object_sides
-from slidewin.training.shapes import FEW, Objects, Shape
+from slidewin.models.scores import Line
+from slidewin.training.learner import ASTRAY, Learner, Plan, Samples
+from slidewin.training.sampling import Boxes, Scene, object_sides, varied_background
+from slidewin.training.shapes import Objects, Shape
 
 Result = TypeVar("Result")
 
-_POSITIVES = 12_000, 28_000  # Jitter aims at the first in all, and a random choice keeps each shape to the second.
 _COPIES = 2, 60  # Of each box, all but one of them jittered.
-_RANDOM_NEGATIVES = 5000
-_SCALE_STEP = 1.12
+_ASTRAY = 0.25, 2.5  # The share of the copies that only teach how to move a box, and their amount of jitter.
+_MAX_WINDOWS = 6000  # The best of one view, among which mining looks.
 _HARD = -0.9  # The margin from which a background window is worth learning.
-_SUSPECT = 0.5  # An unlabelled window with this share of the objects' median margin is probably one.
+_VARIED = 0.6  # The share of the backgrounds of crops that mining sees distorted, so that they never run out.
 # How much smaller than the smallest labelled objects the scan starts. Crops say little about sizes.
 _SMALLER, _SMALLER_THAN_CROPS = 0.85, 0.65
 
@@ -39,13 +41,21 @@ class Session:
     shapes: Sequence[Shape]
     objects: Objects
     learners: Sequence[Learner]
-    bands: int
+    reading: Reading
     mirror: bool
     seed: int
 
-    def scene(self, index: int, view: int = 0) -> Scene:
+    @property
+    def plan(self) -> Plan:
+        return self.learners[0].plan
+
+    def scene(self, index: int, view: int = 0, turn: int = 0) -> Scene:
         data = self.dataset
-        return Scene(read_image(data.images[index]), data.truths[index], data.ignored[index], self.bands, view)
+        image = read_image(data.images[index], self.reading)
+        rng = np.random.default_rng([self.seed, index, view, turn])
+        if turn and data.crops and not len(data.truths[index]) + len(data.ignored[index]) and rng.random() < _VARIED:
+            image = varied_background(image, self.reading.bands, rng)
+        return Scene(image, data.truths[index], data.ignored[index], self.reading.bands, view)
 
     def each(self, job: Callable[..., Result], tasks: Iterable[tuple[int, ...]]) -> Iterator[Result]:
         """`job(*task)` for tasks that start with an image's index, a few at a time."""
@@ -55,10 +65,9 @@ class Session:
         """The detector that these scorers make."""
         first = self.learners[0]
         padding = first.margin + round(max(object_sides(learner).min() for learner in self.learners) / 4)
-        # A model of few boxes tolerates little shift.
-        stride = first.stride // 2 if len(self.objects.boxes) < FEW and first.stride % 2 == 0 else first.stride
-        options: dict[str, Any] = {"stride": stride, "margin": first.margin, "padding": padding}
-        return Scan(tuple(scorers), self._first_scales(), scale_step=_SCALE_STEP, merge="peaks", **options)
+        options: dict[str, Any] = {"stride": first.stride, "margin": first.margin, "padding": padding}
+        options |= {"scale_step": self.plan.scale_step, "value_ranges": self.reading.ranges}
+        return Scan(tuple(scorers), self._first_scales(), merge="peaks", **options)
 
     def first_samples(self, index: int, images: int) -> list[Samples]:
         """An image's objects, and its share of the random backgrounds that `images` images supply."""
@@ -67,67 +76,90 @@ class Session:
         for number, (shape, learner, least) in enumerate(
             zip(self.shapes, self.learners, self._first_scales(), strict=True)
         ):
-            sides, crops = 1 + self.mirror, []
-            copies = int(np.clip(math.ceil(_POSITIVES[0] / len(self.shapes) / sides / shape.boxes), *_COPIES))
-            for box in self.objects.boxes[own][self.objects.shapes[own] == number]:
-                if rng.random() * shape.boxes * sides * copies < _POSITIVES[1]:
-                    # Crops come from another source than backgrounds, so smoothness alone could tell them apart.
-                    crops += [
-                        scene.cut(box, learner, rng if copy else None, self.dataset.crops) for copy in range(copies)
-                    ]
-            crops += [crop[..., ::-1] for crop in crops] if self.mirror else []
-            is_cutout = self.dataset.crops and len(scene.truth)
-            count = 0 if is_cutout else int(_RANDOM_NEGATIVES / images + rng.random())
-            boxes = scene.random_boxes(count, object_sides(learner), least, rng)
-            others = [scene.cut(box, learner) for box in boxes[scene.is_background(boxes, shape.label)]]
-            parts.append(_described(learner, crops + others, len(crops), index, self.bands))
+            part = self._positives(
+                scene, self.objects.boxes[own][self.objects.shapes[own] == number], number, index, rng
+            )
+            if not (self.dataset.crops and len(scene.truth)):
+                count = int(learner.plan.negatives[0] / images + rng.random())
+                boxes = scene.random_boxes(count, object_sides(learner), least, rng)
+                others = scene.cut(boxes[scene.is_background(boxes, shape.label, self.plan.near)], learner)
+                part = Samples.joined([part, _described(learner, others, index)])
+            parts.append(part)
         return parts
 
-    def fit(self, samples: Sequence[Samples], final: bool, without: Sequence[int] = ()) -> list[Scorer]:
+    def _positives(self, scene: Scene, boxes: Boxes, number: int, index: int, rng: np.random.Generator) -> Samples:
+        """Each box as it is and jittered, every other copy mirrored."""
+        learner, total, sides = self.learners[number], self.shapes[number].boxes, 1 + self.mirror
+        wanted, most = learner.plan.positives
+        copies = sides * int(np.clip(math.ceil(wanted / len(self.shapes) / sides / total), *_COPIES))
+        boxes = boxes[rng.random(len(boxes)) * total * copies < most]
+        copy = np.tile(np.arange(copies), len(boxes))
+        astray = (copy > 0) & (rng.random(len(copy)) < _ASTRAY[0] * learner.plan.moves_boxes)
+        amounts = np.where(astray, _ASTRAY[1], copy > 0)
+        crops, moves = scene.jittered(np.repeat(boxes, copies, axis=0), learner, amounts, rng, self.dataset.crops)
+        if self.mirror:
+            crops[1::2], moves[1::2] = crops[1::2, ..., ::-1], moves[1::2, [2, 1, 0, 3]] * (-1, 1, -1, 1)
+        return _described(learner, crops, index, np.where(astray, ASTRAY, 0), moves)
+
+    def fit(
+        self, samples: Sequence[Samples], final: bool, is_late: Callable[[], bool], without: Sequence[int] = ()
+    ) -> list[Scorer]:
         """A scorer for each shape, labelled with its number, that has seen none of the images `without`."""
 
         def fit_one(number: int) -> Scorer:
             learner, own = self.learners[number], samples[number]
             used = np.flatnonzero(~np.isin(own.images, without))
-            return learner.named(learner.fit(own, used, final), str(number))
+            return named(learner.fit(own, used, final, is_late), str(number))
 
         return parallel_map(fit_one, range(len(self.shapes)))
+
+    def validated(self, scorers: Sequence[Scorer], samples: Sequence[Samples], held: Sequence[int]) -> "Session":
+        """With learners that have seen how these scorers do on the images `held` apart from them."""
+        learners = [
+            learner.validated(scorer, own, np.flatnonzero(np.isin(own.images, held)))
+            for learner, scorer, own in zip(self.learners, scorers, samples, strict=True)
+        ]
+        return dataclasses.replace(self, learners=learners)
 
     def suspect_margins(self, scorers: Sequence[Scorer], samples: Sequence[Samples]) -> list[float]:
         """For each shape, the margin from which an unlabelled window is probably an object."""
         return [
-            _SUSPECT * max(float(np.median(learner.margins(scorer, own.rows[own.is_object][:2000]))), 1)
+            learner.plan.suspect * max(float(np.median(learner.margins(scorer, own.rows[own.is_object][:2000]))), 1)
             for learner, scorer, own in zip(self.learners, scorers, samples, strict=True)
         ]
 
     def mine(
-        self, scan: Scan, limits: Sequence[float], most: int, index: int, view: int
+        self, scan: Scan, limits: Sequence[float], most: int, turn: int, index: int, view: int
     ) -> tuple[list[Samples], Detections, int]:
         """The `most` hardest backgrounds of each shape in a view, its probable unlabelled objects, and its windows."""
-        scene = self.scene(index, view)
-        windows = merging.nms(scan.windows(scene.image, _HARD), iou=0.6)
+        scene = self.scene(index, view, turn)
+        windows = merging.nms(scan.windows(scene.image, _HARD)[:_MAX_WINDOWS], iou=0.6)
         numbers = np.array(windows.names, int)[windows.class_ids]
         labels = np.array([shape.label for shape in self.shapes], object)[numbers]
         clear = np.zeros(len(windows), np.bool_)
         for label in set(labels):
-            clear[labels == label] = scene.is_background(windows.boxes[labels == label], label)
+            clear[labels == label] = scene.is_background(windows.boxes[labels == label], label, self.plan.near)
         # An image with no labels at all is a background by the user's word.
         likely = clear & (windows.scores >= np.take(limits, numbers)) & (len(scene.truth) > 0)
-        suspects = merging.peaks(Detections(windows.boxes[likely], windows.scores[likely], labels[likely]))
-        scene.truth = Detections.concatenate([scene.truth, suspects])
+        likely[likely] = scene.is_unlabelled(windows.boxes[likely])
+        suspects = Detections(windows.boxes[likely], windows.scores[likely], labels[likely])
+        if len(suspects):
+            scene.truth = Detections.concatenate([scene.truth, suspects := merging.peaks(suspects)])
         parts = []
         for number, (shape, learner) in enumerate(zip(self.shapes, self.learners, strict=True)):
             boxes = windows.boxes[clear & ~likely & (numbers == number)]
-            boxes = boxes[scene.is_background(boxes, shape.label)][:most]
-            parts.append(_described(learner, [scene.cut(box, learner) for box in boxes], 0, index, self.bands))
-        size = scene.image.shape[1], scene.image.shape[0]
-        return parts, suspects, sum(level.windows for level in scan.levels(size))
+            boxes = boxes[scene.is_background(boxes, shape.label, self.plan.near)][:most]
+            parts.append(_described(learner, scene.cut(boxes, learner), index, turn))
+        return parts, suspects, _windows(scan, scene)
 
-    def judge(self, scan: Scan, index: int) -> Detections:
-        """The merged margins in an image, labelled by class."""
-        windows = scan.windows(self.scene(index).image, _HARD)
+    def judge(self, scan: Scan, index: int) -> tuple[Detections, int]:
+        """The merged margins in an image, labelled by class, and its windows."""
+        windows = scan.windows((scene := self.scene(index)).image, _HARD)
         names = [self.shapes[int(name)].label for name in windows.names]
-        return merging.peaks(Detections.from_ids(windows.boxes, windows.scores, windows.class_ids, names))
+        found = Detections.from_ids(windows.boxes, windows.scores, windows.class_ids, names)
+        if self.dataset.crops and len(scene.truth):  # What else a cut-out shows is not labelled.
+            found = found[iou(found.boxes, scene.truth.boxes[:1]) > 0.5]
+        return merging.peaks(found), _windows(scan, scene)
 
     def _first_scales(self) -> tuple[float, ...]:
         smaller = _SMALLER_THAN_CROPS if self.dataset.crops else _SMALLER
@@ -135,7 +167,23 @@ class Session:
         return tuple(smaller * shape.smallest / math.sqrt(object_sides(learner).prod()) for shape, learner in pairs)
 
 
-def _described(learner: Learner, crops: list[NDArray[np.uint8]], objects: int, image: int, bands: int) -> Samples:
-    blank = [] if crops else [np.zeros((bands, *learner.window[::-1]), np.uint8)]  # Gives no rows their width.
-    rows = np.stack([learner.describe(crop) for crop in crops + blank])[: len(crops)]
-    return Samples(rows, np.arange(len(crops)) < objects, np.full(len(crops), image))
+def named(scorer: Any, label: str, calibration: Line | None = None) -> Scorer:
+    """A learner's scorer with this label and calibration."""
+    changed: Scorer = dataclasses.replace(scorer, label=label, calibration=calibration)
+    return changed
+
+
+def _windows(scan: Scan, scene: Scene) -> int:
+    return sum(level.windows for level in scan.levels((scene.image.shape[1], scene.image.shape[0])))
+
+
+def _described(learner: Learner, crops: NDArray[np.uint8], image: int, rounds: Any = 0, moves: Any = None) -> Samples:
+    """Samples of objects if they have `moves`, and otherwise of backgrounds."""
+    count = len(crops)
+    return Samples(
+        learner.describe(crops),
+        np.full(count, moves is not None),
+        np.full(count, image),
+        np.full((count, 4), 0 if moves is None else moves, np.float32),
+        np.full(count, rounds, np.int8),
+    )

@@ -12,7 +12,9 @@ from slidewin.core.errors import SlidewinError
 FEW = 100
 """Below this many boxes, training takes more care."""
 
-_SPREAD = math.log(1.35)  # How far a box's proportions may be from its window's; their IoU is then 0.75.
+SPREAD, SPREAD_IF_MOVED = 1.35, 1.55
+"""How many times a box's proportions may be off its window's: for a fixed box, and for one that is refined."""
+
 _MAX_SHAPES = 6  # For one class.
 _RARE = 0.04  # A window must serve this share of its class.
 _MIN_SIDE = 3  # Smaller boxes are slips of the mouse.
@@ -38,8 +40,8 @@ class Objects(NamedTuple):
     shapes: NDArray[np.int64]
 
 
-def choose_shapes(dataset: Dataset, one_each: bool = False) -> tuple[list[Shape], Objects]:
-    """The fewest windows that fit nearly all boxes of each class, or `one_each`, and the boxes with their windows."""
+def choose_shapes(dataset: Dataset, spread: float = SPREAD) -> tuple[list[Shape], Objects]:
+    """The fewest windows that fit nearly all boxes of each class, within `spread`, and the boxes with their windows."""
     images = np.repeat(np.arange(len(dataset)), [len(truth) for truth in dataset.truths])
     boxes = np.concatenate([np.empty((0, 4)), *(truth.boxes for truth in dataset.truths)])
     labels = np.array([label for truth in dataset.truths for label in truth.labels], object)
@@ -52,7 +54,7 @@ def choose_shapes(dataset: Dataset, one_each: bool = False) -> tuple[list[Shape]
     shapes, owners = list[Shape](), np.zeros(len(boxes), np.int64)
     for label in dict.fromkeys(labels):
         rows = np.flatnonzero(labels == label)
-        centres = np.array([np.median(aspects[rows])] if one_each else _centres(aspects[rows]))
+        centres = np.array(_centres(aspects[rows], math.log(spread)))
         nearest = np.abs(aspects[rows, None] - centres).argmin(axis=1)
         for own in (rows[nearest == index] for index in np.unique(nearest)):
             owners[own] = len(shapes)
@@ -61,11 +63,11 @@ def choose_shapes(dataset: Dataset, one_each: bool = False) -> tuple[list[Shape]
     return shapes, Objects(images, boxes, owners)
 
 
-def _centres(aspects: NDArray[np.float64]) -> list[float]:
+def _centres(aspects: NDArray[np.float64], reach: float) -> list[float]:
     """Again and again, the middle of the span that holds most of the boxes that are left."""
     left, centres = np.sort(aspects), list[float]()
     while len(left) and len(centres) < _MAX_SHAPES:
-        counts = np.searchsorted(left, left + 2 * _SPREAD, side="right") - np.arange(len(left))
+        counts = np.searchsorted(left, left + 2 * reach, side="right") - np.arange(len(left))
         first, count = counts.argmax(), counts.max()
         if centres and count < max(_RARE * len(aspects), 2):
             break
