@@ -11,6 +11,14 @@ SHARED = Path(os.environ.get("SLIDEWIN_DATA", Path(__file__).parents[2] / "share
 DATA = SHARED / "data"
 
 
+def decoded(data):
+    """A data set, or the one in a folder, with its images in memory."""
+    import slidewin as sw
+
+    data = data if isinstance(data, sw.Dataset) else sw.read_dataset(data)
+    return sw.Dataset(map(sw.read_image, data.images), data.truths, ignored=data.ignored, crops=data.crops)
+
+
 def face_crops():
     import slidewin as sw
 

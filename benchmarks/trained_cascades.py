@@ -9,17 +9,12 @@ import time
 
 import cv2
 import numpy as np
-from common import DATA, car_crops, face_crops, header, in_turns, row
+from common import DATA, car_crops, decoded, face_crops, header, in_turns, row
 
 import slidewin as sw
 from slidewin.training.report import features_per_window
 
 FALSE = (10, 31, 50, 95, 167)
-
-
-def decoded(folder):
-    test = sw.read_dataset(folder)
-    return sw.Dataset([sw.read_image(image) for image in test.images], test.truths, ignored=test.ignored)
 
 
 def speed(model, peer, images):

@@ -163,18 +163,16 @@ def channels(grey, cell):
     return np.clip(planes, 0, 127)[:, 2:-2, 2:-2]
 
 
-def forest_score(forest, feature, output=0):
-    """A window's sum if the stages accept it, given `feature(tree, level)`, and otherwise None."""
+def forest_score(forest, leaf_numbers, output=0):
+    """A window's sum if the stages accept it, given the leaf that it reaches in each tree, and otherwise None."""
 
     def visit(stage, kept, total):
         end, keep, passed, failed = forest.stages[stage].tolist()
-        added = 0
-        for tree in range(forest.stages[stage - 1, 0] if stage else 0, end):
-            bits = [feature(tree, level) > forest.thresholds[tree, level] for level in range(forest.depth)]
-            added += int(forest.leaves[tree, output, int("".join(str(int(bit)) for bit in bits), 2)])
-        own = kept * keep // 256 + added
+        trees = range(forest.stages[stage - 1, 0] if stage else 0, end)
+        added = sum(int(forest.leaves[tree, output, leaf_numbers[tree]]) for tree in trees)
+        own, total = kept * max(keep, 0) // 256 + added, total + added * (keep >= 0)
         if own >= forest.marks[stage, output]:
-            return total + added if passed < 0 else visit(passed, own, total + added)
+            return total if passed < 0 else visit(passed, own, total)
         return None if failed < 0 else visit(failed, 0, 0)
 
     return visit(0, 0, 0)

@@ -1,7 +1,5 @@
 """The kernels of trained cascades, each against its slow twin."""
 
-import dataclasses
-
 import naive
 import numpy as np
 import pytest
@@ -14,9 +12,11 @@ from slidewin.core.warp import warp
 from slidewin.features import channels
 from slidewin.features.planes import Planes
 from slidewin.models.boosted import MOVE_UNIT, Boosted
-from slidewin.models.forest import ACCEPT, LOWEST, REJECT, Forest, chain
+from slidewin.models.forest import ACCEPT, ASIDE, LOWEST, REJECT, Forest, chain
 from slidewin.training import splits
+from slidewin.training.families import FAMILIES
 from slidewin.training.pools import Pool
+from slidewin.training.trees import by_value, leaf_numbers, trees_of
 
 SEEDS = st.integers(0, 10**6)
 
@@ -27,7 +27,7 @@ def texture(rng, *shape):
     return (128 + smooth * rng.uniform(50, 1500) + rng.normal(0, 3, shape)).clip(0, 255).astype(np.uint8)
 
 
-@given(seed=SEEDS, cell=st.sampled_from([1, 2, 4]), bands=st.integers(1, 5), columns=st.integers(1, 40))
+@given(seed=SEEDS, cell=st.sampled_from([2, 4]), bands=st.integers(1, 5), columns=st.integers(1, 40))
 def test_channels(seed, cell, bands, columns):
     planes = Planes(bands, cell)
     crops = texture(np.random.default_rng(seed), 2, bands, *planes.window((columns, 3))[::-1])
@@ -56,54 +56,53 @@ def test_an_edge_fills_only_the_orientations_beside_its_own():
 
 def random_forest(rng, pool, trees, depth, outputs, stages):
     marks = rng.integers(-150, 30, (len(stages), outputs), np.int16)
-    taps = pool.draw(trees * depth, rng).reshape(trees, depth, -1, 4)
-    thresholds = rng.normal(0, 10, (trees, depth)).astype(np.float32)
-    return Forest(taps, thresholds, rng.integers(-127, 128, (trees, outputs, 2**depth), np.int8), stages, marks)
+    taps = rng.permutation(pool.draw(trees * depth, rng)[0])[: trees * depth].reshape(trees, depth, -1, 4)
+    thresholds = rng.normal(0, 10 if pool.planes.is_narrow else 0.1, (trees, depth)).astype(np.float32)
+    subsets = rng.integers(256, size=(trees, depth, 0 if pool.planes.is_narrow else 32), dtype=np.uint8)
+    return Forest(
+        taps, thresholds, subsets, rng.integers(-127, 128, (trees, outputs, 2**depth), np.int8), stages, marks
+    )
 
 
-BRANCHING = np.int32(
-    [[2, 0, 1, 3], [3, 128, 2, 4], [5, 256, ACCEPT, REJECT], [7, 0, ACCEPT, REJECT], [9, 0, ACCEPT, REJECT]]
-)
+STAGES = {
+    "soft": chain([2, 5, 9]),
+    "shared": chain([2, 5, 9]),
+    "classic": chain([2, 5, 9], 0),
+    "tree": np.int32(
+        [[2, 0, 1, 3], [3, 128, 2, 3], [5, 256, 4, REJECT], [7, 0, 4, REJECT], [9, ASIDE, ACCEPT, REJECT]]
+    ),
+}
 
 
-@settings(max_examples=40)
+@settings(max_examples=50)
 @given(
     seed=SEEDS,
-    cell=st.sampled_from([1, 2, 4]),
+    cell=st.sampled_from([2, 4]),
     stride=st.integers(1, 6),
     depth=st.integers(1, 4),
-    kind=st.sampled_from(["soft", "classic", "branching", "shared"]),
+    kind=st.sampled_from(list(STAGES)),
+    families=st.sampled_from([("channels",), ("haar", "lbp", "haar-tilted", "haar-rotated"), tuple(FAMILIES)]),
 )
-def test_a_scanned_window_scores_as_it_does_alone(seed, cell, stride, depth, kind):
-    rng, pool = np.random.default_rng(seed), Pool(Planes(1, cell), (4, 3))
-    stages = BRANCHING if kind == "branching" else chain([2, 5, 9], 0 if kind == "classic" else 256)
-    forest = random_forest(rng, pool, 9, depth, 3 if kind == "shared" else 1, stages)
-    mover = dataclasses.replace(
-        random_forest(rng, pool, 2, depth, 4, chain([2])), marks=np.full((1, 4), LOWEST, np.int16)
-    )
+def test_a_scanned_window_scores_as_it_does_alone(seed, cell, stride, depth, kind, families):
+    rng, pool = np.random.default_rng(seed), Pool.of(families, 1, cell, (7, 6))
+    forest = random_forest(rng, pool, 9, depth, 3 if kind == "shared" else 1, STAGES[kind])
+    mover = random_forest(rng, pool, 2, depth, 4, chain([2]))
+    mover.marks[:] = LOWEST
     scorers = [Boosted(pool.planes, pool.cells, forest, 1.0, mover, k, str(k)) for k in range(forest.outputs)]
     width, height = scorers[0].window
     image = texture(rng, height + stride, width + 37 * min(cell, stride))
-    found = sw.Scan(scorers, stride=stride, max_size=max(width, height)).windows(image, -100)
+    found = sw.Scan(scorers, stride=stride, max_size=width).windows(image, -100)
 
-    expected = []
     windows = np.lib.stride_tricks.sliding_window_view(image, (height, width))[::stride, ::stride]
-    for (row, column), values in zip(
-        np.ndindex(windows.shape[:2]), pool.planes.of_crops(windows.reshape(-1, 1, height, width)), strict=True
-    ):
-
-        def score(trees, output, values=values):
-            def feature(tree, level):
-                return sum(
-                    weight * int(values[y, plane, x]) for plane, x, y, weight in trees.taps[tree, level].tolist()
-                )
-
-            return naive.forest_score(trees, feature, output)
-
+    rows = pool.planes.of_crops(windows.reshape(-1, 1, height, width))
+    values = by_value(pool, [(rows.view(np.uint8).reshape(len(rows), -1), np.arange(len(rows)))])
+    judged, moved = ([leaf_numbers(values, pool, tree) for tree in trees_of(each)] for each in (forest, mover))
+    expected = []
+    for index, (row, column) in enumerate(np.ndindex(windows.shape[:2])):
+        moves = [naive.forest_score(mover, np.array(moved)[:, index], side) * MOVE_UNIT for side in range(4)]
+        box = np.array([column, row] * 2) * stride + (np.array(moves) + (0, 0, 1, 1)) * (width, height, width, height)  # noqa: RUF005
         for output in range(forest.outputs):
-            if (total := score(forest, output)) is not None and total >= -100:
-                moves = np.array([score(mover, side) for side in range(4)]) * MOVE_UNIT * (width, height, width, height)
-                box = np.array([column, row] * 2) * stride + (0, 0, width, height) + moves
+            if (total := naive.forest_score(forest, np.array(judged)[:, index], output)) is not None and total >= -100:
                 expected.append((str(output), total, *box.round(4)))
     assert sorted((label, score, *np.round(box, 4)) for box, score, label in found) == sorted(expected)
 

@@ -182,7 +182,7 @@ HOG, CASCADE = Path(__file__).with_name("rings-v1.npz"), "person"
         (CASCADE, lambda meta, arrays: meta["scorers"][0].update(mover=0), "move boxes"),
         (CASCADE, lambda meta, arrays: meta["scorers"][0]["planes"].update(cell=3), "cell"),
         (CASCADE, lambda meta, arrays: arrays.update(leaves0=arrays["leaves0"][1:]), "do not fit"),
-        (CASCADE, lambda meta, arrays: arrays["stages0"].__setitem__((5, 2), 2), "form a tree"),
+        (CASCADE, lambda meta, arrays: arrays["stages0"].__setitem__((5, 2), 2), "later one"),
         (CASCADE, lambda meta, arrays: arrays["stages0"].__setitem__((-1, 0), 9999), "divide"),
     ],
 )

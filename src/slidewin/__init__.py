@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from slidewin.api.detecting import detect, detect_all
     from slidewin.api.evaluating import evaluate
+    from slidewin.api.exporting import export
     from slidewin.api.loading import load, save
     from slidewin.api.training import train
     from slidewin.api.tuning import tune
@@ -43,6 +44,7 @@ __all__ = [
     "draw",
     "draw_coverage",
     "evaluate",
+    "export",
     "get_threads",
     "group_overlapping",
     "group_similar",
@@ -64,6 +66,7 @@ __all__ = [
 # Names are imported on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
     "api.detecting": ("detect", "detect_all"),
+    "api.exporting": ("export",),
     "api.loading": ("load", "save"),
     "api.evaluating": ("evaluate",),
     "api.training": ("train",),

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from slidewin.api.loading import load
 from slidewin.core.dataset import Dataset
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, check_choice, check_number, check_whole
@@ -16,12 +17,14 @@ from slidewin.detection.scan import Scan
 from slidewin.io.results import Result, write_results
 from slidewin.training.appearance import look_at
 from slidewin.training.checkpoint import fingerprint
+from slidewin.training.extending import extended
 from slidewin.training.hog_learner import hog_learners
 from slidewin.training.learner import Learner
 from slidewin.training.loop import Loop, Progress
 from slidewin.training.preferences import cascade_learners
 from slidewin.training.session import Session
-from slidewin.training.shapes import SPREAD, SPREAD_IF_MOVED, choose_shapes
+from slidewin.training.shapes import SPREAD, SPREAD_IF_MOVED, choose_shapes, turned
+from slidewin.training.variants import Variant, checked_variant
 
 
 def train(
@@ -31,6 +34,13 @@ def train(
     seed: int = 0,
     minutes: float | None = None,
     prefer: str = "balance",
+    features: str | Iterable[str] = "channels",
+    boosting: str = "gentle",
+    structure: str = "soft",
+    stage_hit: float | None = None,
+    stage_false: float | None = None,
+    turn: float = 0,
+    extend: Any = None,
     rounds: int | None = None,
     mirror: bool = True,
     grey: bool = False,
@@ -49,6 +59,12 @@ def train(
         method: "cascade", for boosted trees on channel features, or "hog", for HOG descriptors and a support vector
             machine. By default "cascade", unless `kernel` or `cell` is given, which only "hog" has.
         prefer: "speed", "balance" or "accuracy", for a cascade.
+        features, boosting, structure: a cascade's variant; `docs/variants.md` lists and compares them.
+        stage_hit, stage_false: the share of objects and of backgrounds that each stage should pass, in place of the
+            search for them. Not for a soft cascade.
+        turn: also find the objects turned by up to this many degrees either way. Boxes keep their size, so it suits
+            objects that are about as wide as tall.
+        extend: a trained cascade, or its file, whose errors on this data set are to be mended. It has no other option.
         grey: ignore the colour of RGB images. The model is then faster, and works as well on grey images.
         minutes: stop mining early enough to end in about this time.
         rounds: the most rounds of mining hard negatives.
@@ -66,23 +82,35 @@ def train(
     check_choice("kernel", kernel, ["linear", "rbf"])
     wants_hog = kernel != "linear" or cell is not None
     check_choice("method", method := method or ("hog" if wants_hog else "cascade"), ["cascade", "hog"])
-    if wants_hog if method == "cascade" else prefer != "balance":
-        raise SlidewinError(f"kernel and cell apply to the method hog, and prefer to cascade; this one is {method}")
+    variant = checked_variant(features, boosting, structure, stage_hit, stage_false)
+    wants_cascade = prefer != "balance" or variant != Variant()
+    if wants_hog if method == "cascade" else wants_cascade:
+        raise SlidewinError(
+            f"the method is {method}, but kernel and cell are for hog, and prefer, features, boosting and structure "
+            "for cascade"
+        )
     seed, rounds = check_whole("seed", seed, 0), None if rounds is None else check_whole("rounds", rounds, 0, 100)
     seconds = None if minutes is None else 60 * check_number("minutes", minutes, 0)
-    spread = math.inf if window is not None else SPREAD if method == "hog" else SPREAD_IF_MOVED
-    shapes, objects = choose_shapes(dataset, spread)
-    reading, room = look_at(dataset, objects, bool(grey))
+    if extend is not None:
+        if method == "hog" or wants_cascade or turn or grey or window is not None:
+            raise SlidewinError("a model that is extended keeps its method, features and windows; leave those out")
+        return extended(load(extend), dataset, bool(mirror), seed, progress or _silently)
+    one_window = window is not None or variant.exports or variant.boosting == "vector"
+    shapes, objects = choose_shapes(dataset, math.inf if one_window else SPREAD if method == "hog" else SPREAD_IF_MOVED)
+    reading, room = look_at(dataset, objects, bool(grey) or variant.reads_pixels_only)
+    if check_number("turn", turn, 0, 180):
+        shapes, objects = turned(shapes, objects, turn)
     learners: Sequence[Learner]
     if method == "hog":
         reading, rounds = reading if reading.is_photo else Reading(3), 3 if rounds is None else rounds
         learners = hog_learners(shapes, reading.bands or 1, room > 0.06, window, cell, kernel == "rbf", rounds, seed)
     else:
-        learners = cascade_learners(shapes, reading.bands or 1, room, window, prefer, rounds, seed)
+        learners = cascade_learners(shapes, reading.bands or 1, room, window, variant, prefer, rounds, seed)
     session = Session(dataset, shapes, objects, learners, reading, bool(mirror), seed)
     path = None if checkpoint is None else Path(checkpoint)
-    options = {"learners": learners, "mirror": mirror, "rounds": session.plan.rounds}
-    key = fingerprint(dataset, options | ({"ranges": reading.ranges} if reading.ranges else {})) if path else ""
+    options: dict[str, Any] = {"learners": learners, "mirror": mirror, "rounds": session.plan.rounds}
+    options |= {name: value for name, value in (("ranges", reading.ranges), ("turn", turn)) if value}
+    key = fingerprint(dataset, options) if path else ""
     model, suspects = Loop(session, seconds, path, key, progress or _silently, start).run()
     if unlabelled is not None and suspects:
         write_results(

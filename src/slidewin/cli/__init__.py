@@ -12,6 +12,7 @@ import slidewin
 from slidewin.cli.console import say
 from slidewin.cli.detect import detect
 from slidewin.cli.evaluate import evaluate
+from slidewin.cli.export import export
 from slidewin.cli.train import train
 from slidewin.cli.tune import tune
 from slidewin.core.errors import SlidewinError
@@ -27,6 +28,7 @@ app.command(no_args_is_help=True)(detect)
 app.command(no_args_is_help=True)(train)
 app.command("eval", no_args_is_help=True)(evaluate)
 app.command(no_args_is_help=True)(tune)
+app.command(no_args_is_help=True)(export)
 
 
 def _show_version(wanted: bool) -> None:

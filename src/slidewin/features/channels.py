@@ -57,11 +57,8 @@ def _pool(row: Pointer, count: int, cell: int, target: Pointer) -> None:
         pairs = load(recast(row, np.uint32) + x, LANES)
         store(row + x, convert((pairs + (pairs << 16)) >> 16, np.uint16))
     for x in range(0, count, LANES):
-        if cell == 1:
-            store(target + x, load(row + x, LANES) << 2)
-        else:
-            pairs = load(recast(row, np.uint32) + x, LANES)
-            store(target + x, convert((pairs + (pairs << 16)) >> 16, np.uint16) >> (cell - 2))
+        pairs = load(recast(row, np.uint32) + x, LANES)
+        store(target + x, convert((pairs + (pairs << 16)) >> 16, np.uint16) >> (cell - 2))
 
 
 @routine
@@ -172,7 +169,7 @@ def compute(
     luma: NDArray[np.uint8],
     work: NDArray[np.uint16],
 ) -> None:
-    """Write the planes of strips, for cells of 1, 2 or 4 pixels.
+    """Write the planes of strips, for cells of 2 or 4 pixels.
 
     A row of `table` is `start, width, height` of a strip's pixels, the offset of the first to use, and `start,
     pitch, columns, rows` of its cells. A pitch is a multiple of `LANES`. `luma` is scratch for a colour strip.

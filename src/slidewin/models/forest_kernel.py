@@ -3,7 +3,7 @@
 A tree costs a block about what it would cost one window, so the few survivors need no repacking.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from slidewin.core.jit import inline, kernel, plain, routine
 from slidewin.core.vector import (
     Pointer,
+    Vector,
     add_clamped,
     bits,
     convert,
@@ -24,7 +25,8 @@ from slidewin.core.vector import (
     store,
 )
 from slidewin.features.planes import BLOCK
-from slidewin.models.forest import ACCEPT, ALL, END, FAILED, KEEP, MAX_DEPTH, PASSED, Forest
+from slidewin.models import nodes
+from slidewin.models.forest import ACCEPT, ALL, ASIDE, END, FAILED, KEEP, MAX_DEPTH, PASSED, Forest
 
 SIDES = 4
 """The outputs of the trees that move a box."""
@@ -41,63 +43,101 @@ class Program(NamedTuple):
     """For each tap, how many pitches it lies from the window's origin."""
     columns: NDArray[np.int32]
     thresholds: NDArray[np.int32]
-    """Four copies of a byte, which is the cheapest thing to broadcast."""
+    """A float32, or for narrow planes four copies of a byte, which is the cheapest thing to broadcast."""
     leaves: NDArray[np.int8]
     stages: NDArray[np.int32]
     marks: NDArray[np.int16]
     depth: int
 
 
-def compile_forest(forest: Forest, mover: Forest | None, planes: int) -> Program:
+class Wide(NamedTuple):
+    """What only the nodes on wide planes have. Kernels are compiled apart for narrow ones, where it is None."""
+
+    weights: NDArray[np.int32]
+    subsets: NDArray[np.uint8]
+
+
+def compile_forest(forest: Forest, mover: Forest | None, planes: int) -> tuple[Program, Wide | None]:
     parts = [forest, mover] if mover else [forest]
     taps = np.concatenate([part.taps for part in parts], dtype=np.int32).reshape(-1, 4)
-    thresholds = np.floor(np.concatenate([part.thresholds for part in parts])).clip(-128, 127).astype(np.int8)
+    thresholds, subsets = (
+        np.concatenate([part.thresholds for part in parts]),
+        np.concatenate([part.subsets for part in parts]),
+    )
+    packed = thresholds.ravel() if subsets.size else np.repeat(np.floor(thresholds).clip(-128, 127).astype(np.int8), 4)
     leaves = [np.pad(part.leaves, ((0, 0), (0, 0), (0, _LEAVES - 2**part.depth))).ravel() for part in parts]
-    return Program(
+    program = Program(
         taps[:, 2] * planes + taps[:, 0],
         taps[:, 1].copy(),
-        np.repeat(thresholds, 4).view(np.int32),
+        packed.view(np.int32),
         np.concatenate(leaves),
         np.ascontiguousarray(forest.stages),
         np.ascontiguousarray(forest.marks),
         forest.depth,
     )
+    return program, Wide(taps[:, 3].copy(), subsets.ravel()) if subsets.size else None
 
 
 class _Trees(NamedTuple):
     offsets: Pointer
     thresholds: Pointer
     leaves: Pointer
+    """Where those of tree 0 would be, if all had as many outputs."""
     depth: int
     outputs: int
+    numbers: Pointer
+    """Scratch for the leaf numbers of a stage."""
 
 
 @inline
-def _leaf_numbers(base: Pointer, offsets: Pointer, thresholds: Pointer, depth: int) -> Pointer:
+def _leaf_numbers(base: Pointer, trees: _Trees, wide: Wide | None, tree: int, depth: int) -> Vector:
     numbers = splat(np.int8(0), BLOCK)
     for level in range(depth):
-        feature = load(base + offsets[2 * level], BLOCK) - load(base + offsets[2 * level + 1], BLOCK)
-        numbers = numbers + numbers - convert(recast(splat(thresholds[level], 8), np.int8) < feature, np.int8)
+        node = tree * depth + level
+        if wide is None:
+            threshold = recast(splat(trees.thresholds[node], 8), np.int8)
+            answers = threshold < convert(nodes.difference(base, trees.offsets + 2 * node), np.int8)
+        else:
+            offsets, weights = trees.offsets + node * nodes.WIDE_TAPS, pointer(wide.weights) + node * nodes.WIDE_TAPS
+            if weights[0]:
+                answers = splat(recast(trees.thresholds, np.float32)[node], BLOCK) < nodes.ratio(base, offsets, weights)
+            else:
+                answers = nodes.in_subset(
+                    nodes.pattern(base, offsets), pointer(wide.subsets) + node * nodes.SUBSET_BYTES
+                )
+        numbers = numbers + numbers - convert(answers, np.int8)
     return recast(numbers, np.uint8)
 
 
 @inline
-def _add_trees(base: Pointer, trees: _Trees, first: int, stop: int, sums: Pointer) -> None:
-    """Add the leaves of some trees to each output's `BLOCK` sums."""
-    if trees.depth == MAX_DEPTH and trees.outputs == 1:  # The usual case, with all its loops of a known length.
+def _leaves(trees: _Trees, row: int, numbers: Vector) -> Vector:
+    return convert(lookup(load(trees.leaves + row * _LEAVES, _LEAVES), numbers), np.int16)
+
+
+@inline
+def _add_trees(
+    base: Pointer, trees: _Trees, wide: Wide | None, first: int, stop: int, sums: Pointer, lives: Pointer
+) -> None:
+    """Add the leaves of some trees to the `BLOCK` sums of each output that has live windows."""
+    is_usual = wide is None and trees.depth == MAX_DEPTH  # The loop over the levels then has a known length.
+    if is_usual and trees.outputs == 1:
         total = load(sums, BLOCK)
         for tree in range(first, stop):
-            node = tree * MAX_DEPTH
-            numbers = _leaf_numbers(base, trees.offsets + 2 * node, trees.thresholds + node, MAX_DEPTH)
-            total = add_clamped(total, convert(lookup(load(trees.leaves + tree * _LEAVES, _LEAVES), numbers), np.int16))
+            total = add_clamped(total, _leaves(trees, tree, _leaf_numbers(base, trees, wide, tree, plain(MAX_DEPTH))))
         store(sums, total)
         return
     for tree in range(first, stop):
-        node = tree * trees.depth
-        numbers = _leaf_numbers(base, trees.offsets + 2 * node, trees.thresholds + node, trees.depth)
-        for output in range(trees.outputs):
-            table, own = load(trees.leaves + (tree * trees.outputs + output) * _LEAVES, _LEAVES), sums + output * BLOCK
-            store(own, add_clamped(load(own, BLOCK), convert(lookup(table, numbers), np.int16)))
+        if is_usual:
+            store(trees.numbers + (tree - first) * BLOCK, _leaf_numbers(base, trees, wide, tree, plain(MAX_DEPTH)))
+        else:
+            store(trees.numbers + (tree - first) * BLOCK, _leaf_numbers(base, trees, wide, tree, trees.depth))
+    for output in range(trees.outputs):
+        if lives[output]:
+            total = load(sums + output * BLOCK, BLOCK)
+            for tree in range(first, stop):
+                numbers = load(trees.numbers + (tree - first) * BLOCK, BLOCK)
+                total = add_clamped(total, _leaves(trees, tree * trees.outputs + output, numbers))
+            store(sums + output * BLOCK, total)
 
 
 @routine
@@ -112,10 +152,11 @@ def _begin_stage(sums: Pointer, banked: Pointer, outputs: int, keep: int) -> Non
 
 @kernel
 def run_forest(
-    planes: NDArray[np.int8],
+    planes: NDArray[Any],
     count: int,
     grids: NDArray[np.int64],
     program: Program,
+    wide: Wide | None,
     least: int,
     words: NDArray[np.int32],
     hits: NDArray[np.int32],
@@ -126,18 +167,17 @@ def run_forest(
     `words` is scratch of `scratch_size`. Returns the hits, and the trees that windows were alive for.
     """
     stages, marks, outputs = pointer(program.stages), pointer(program.marks), program.marks.shape[1]
-    judging, taps = program.stages[-1, END], len(program.lines)
-    moving = len(program.thresholds) // program.depth - judging
-    offsets = pointer(words)
-    sums = recast(offsets + taps, np.int16)
+    judging, every, taps = plain(program.stages[-1, END]), len(program.thresholds) // program.depth, len(program.lines)
+    numbers, offsets = recast(pointer(words), np.uint8), pointer(words) + every * BLOCK // 4
+    sums = recast(offsets + (taps + 15) // 16 * 16, np.int16)
     banked, sides = sums + outputs * BLOCK, sums + 2 * outputs * BLOCK
-    lives = recast(sides + SIDES * BLOCK, np.uint32)
+    all_sides = recast(sides + SIDES * BLOCK, np.uint32)
+    store(all_sides, splat(np.uint32(1), SIDES))
+    lives = all_sides + SIDES
     waiting = lives + outputs  # A stack of a stage and its lives, for the windows that failed one and go on.
-    trees = _Trees(offsets, pointer(program.thresholds), pointer(program.leaves), program.depth, outputs)
-    node = judging * program.depth
-    mover = _Trees(
-        offsets + 2 * node, trees.thresholds + node, trees.leaves + judging * outputs * _LEAVES, trees.depth, SIDES
-    )
+    trees = _Trees(offsets, pointer(program.thresholds), pointer(program.leaves), program.depth, outputs, numbers)
+    leaves = trees.leaves + judging * (outputs - SIDES) * _LEAVES
+    mover = _Trees(offsets, trees.thresholds, leaves, trees.depth, plain(SIDES), numbers)
     hit, found, work = pointer(hits), 0, 0
     for strip in range(len(grids)):
         start, pitch, columns, rows = grids[strip, 0], grids[strip, 1], grids[strip, 2], grids[strip, 3]
@@ -153,13 +193,15 @@ def run_forest(
                 while True:
                     fields, entered, alive = stages + 4 * stage, 0, 0
                     if fields[KEEP] != ALL:
-                        _begin_stage(sums, banked, outputs, plain(fields[KEEP]))
+                        _begin_stage(sums, banked, outputs, plain(0 if fields[KEEP] == ASIDE else fields[KEEP]))
                     first = plain(fields[END - 4]) if stage else 0
-                    _add_trees(base, trees, first, fields[END], sums)
+                    _add_trees(base, trees, wide, first, plain(fields[END]), sums, lives)
                     for output in range(outputs):
                         entered |= lives[output]
                         lives[output] &= bits(load(sums + output * BLOCK, BLOCK) >= marks[stage * outputs + output])
                         alive |= lives[output]
+                        if fields[KEEP] == ASIDE:
+                            store(sums + output * BLOCK, splat(np.int16(0), BLOCK))
                     work += count_bits(entered) * (fields[END] - first)
                     if fields[FAILED] >= 0 and entered != alive:
                         waiting[2 * pending], waiting[2 * pending + 1] = fields[FAILED], entered & ~alive
@@ -174,7 +216,7 @@ def run_forest(
                         if live and not moved:
                             for side in range(SIDES):
                                 store(sides + side * BLOCK, splat(np.int16(0), BLOCK))
-                            _add_trees(base, mover, 0, moving, sides)
+                            _add_trees(base, mover, wide, judging, every, sides, all_sides)
                             moved = True
                         while live:
                             lane = lowest_bit(live)
@@ -196,4 +238,6 @@ def run_forest(
 def scratch_size(program: Program) -> int:
     """The elements of `words`."""
     stages, outputs = program.marks.shape
-    return int(len(program.lines) + (outputs + SIDES) * (BLOCK + 1) + 2 * stages)
+    return int(
+        len(program.thresholds) * BLOCK // 4 + len(program.lines) + 16 + (outputs + SIDES) * (BLOCK + 1) + 2 * stages
+    )

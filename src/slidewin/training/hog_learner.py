@@ -78,7 +78,12 @@ class HogLearner:
             row[: self.hog.length] = self.hog.describe(crop) / svm.UNIT + 0.5
         return rows
 
-    def fit(self, samples: Samples, used: NDArray[np.int64], final: bool, is_late: Callable[[], bool]) -> HogSvm:
+    def fit(
+        self, samples: Sequence[Samples], used: Sequence[NDArray[np.int64]], final: bool, is_late: Callable[[], bool]
+    ) -> list[HogSvm]:
+        return [self._fit(own, rows, final) for own, rows in zip(samples, used, strict=True)]
+
+    def _fit(self, samples: Samples, used: NDArray[np.int64], final: bool) -> HogSvm:
         signs = np.where(samples.is_object, 1, -1).astype(np.float32)
         costs = np.full(len(signs), self.cost / math.prod(self.hog.blocks), np.float32)
         weights, bias = svm.fit_linear(samples.rows, used, signs, costs, self.seed)

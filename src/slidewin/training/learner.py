@@ -52,6 +52,8 @@ class Plan(NamedTuple):
     suspect: float
     """An unlabelled window with this share of the objects' median margin is probably one."""
     moves_boxes: bool
+    shared: bool = False
+    """All shapes have one window, and the first learner fits them together."""
 
 
 class Learner(Protocol):
@@ -73,8 +75,13 @@ class Learner(Protocol):
     def describe(self, crops: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """The rows to keep for `(n, bands, h, w)` windows."""
 
-    def fit(self, samples: Samples, used: NDArray[np.int64], final: bool, is_late: Callable[[], bool]) -> Scorer:
-        """Learn from these rows. A scorer that is not `final` only mines, and may be a cheaper kind."""
+    def fit(
+        self, samples: Sequence[Samples], used: Sequence[NDArray[np.int64]], final: bool, is_late: Callable[[], bool]
+    ) -> Sequence[Scorer]:
+        """Learn from these rows of one shape, or if the plan is `shared` of all.
+
+        A scorer that is not `final` only mines, and may be a cheaper kind.
+        """
 
     def margins(self, scorer: Scorer, rows: NDArray[np.uint8]) -> NDArray[np.floating]:
         """What a scorer that is not final gives these rows."""

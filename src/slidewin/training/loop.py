@@ -32,7 +32,7 @@ _MAX_VIEWS = 2500  # In a round. Each has a cost of its own, however small it is
 _ENOUGH = 20  # Fewer new negatives than this, for each shape, change nothing.
 _MAX_JUDGED = 300  # Of the labelled images held apart, and of the backgrounds.
 _JUDGING_ROUNDS = 4  # The work of calibration, in rounds of mining.
-_CALIBRATION_IOU = 0.4
+MATCHING_IOU = 0.4
 _OBJECTS_AN_IMAGE = 2  # What a scene is taken to hold, where only crops are labelled.
 _MINING_SHARE = 0.6  # Of the time allowed. The rest is for the last fits and the calibration.
 
@@ -56,7 +56,8 @@ class Loop:
     progress: Progress
     start: float
 
-    def run(self) -> Trained:
+    def gather(self) -> State:
+        """The samples, after all rounds of mining."""
         state = load_state(self.checkpoint, self.key) if self.checkpoint else None
         if state:
             _log.info("Going on from %s, after round %d.", self.checkpoint, state.rounds)
@@ -66,6 +67,10 @@ class Loop:
         while not state.stopped and state.rounds < self.session.plan.rounds and not self._is_late(_MINING_SHARE):
             self._mine(state)
             self._save(state)
+        return state
+
+    def run(self) -> Trained:
+        state = self.gather()
         done = f"{state.rounds} round{'s' * (state.rounds != 1)} of mining"
         late = self._is_late(_MINING_SHARE) and "the time allowed is nearly up"
         _log.info("Stopped after %s: %s.", done, state.stopped or late or "that is the number asked for")
@@ -186,7 +191,7 @@ class Loop:
             _log.info("No labelled image could be held apart, so the scores are not calibrated.")
             return dict.fromkeys(classes, calibration.PRIOR), 0.5
         matcher = Matcher(held, list(found.values()), classes)
-        rows, matches = matcher.found, matcher.match(_CALIBRATION_IOU, None)
+        rows, matches = matcher.found, matcher.match(MATCHING_IOU, None)
         objects, backgrounds = sum(held.counts().values()), sum(not len(truth) for truth in held.truths)
         worth = min(_OBJECTS_AN_IMAGE * backgrounds / objects, 1) if held.crops and backgrounds else 1
         weights, scores, lines = np.where(matches.true, worth, matches.false), np.zeros(len(rows.scores)), {}
@@ -198,7 +203,7 @@ class Loop:
         scored = [
             Detections.from_ids(each.boxes, _scores(each, lines), each.class_ids, each.names) for each in found.values()
         ]
-        report.report_figures(Evaluation(Matcher(held, scored, classes), _CALIBRATION_IOU, threshold))
+        report.report_figures(Evaluation(Matcher(held, scored, classes), MATCHING_IOU, threshold))
         return lines, threshold
 
 

@@ -48,11 +48,11 @@ class Scene:
     def is_background(self, boxes: Boxes, label: str, most_iou: float = 0.3) -> NDArray[np.bool_]:
         """Which boxes are clear of the objects of this class, and of the ignored regions."""
         objects = self.truth.of_classes({label}).boxes
-        return _clear(boxes, objects, iou, most_iou) & _clear(boxes, self._ignored, share_inside, _IGNORED)
+        return clear_of(boxes, objects, most_iou) & clear_of(boxes, self._ignored, _IGNORED, share_inside)
 
     def is_unlabelled(self, boxes: Boxes) -> NDArray[np.bool_]:
         """Which boxes are neither a labelled object, of any class, nor a part of one."""
-        return _clear(boxes, self.truth.boxes, share_inside, _PART)
+        return clear_of(boxes, self.truth.boxes, _PART, share_inside)
 
     def random_boxes(self, count: int, sides: Boxes, least: float, rng: np.random.Generator) -> Boxes:
         """Boxes shaped like `sides`, and `least` times that or larger. Small ones are commoner, as in a scan."""
@@ -66,20 +66,26 @@ class Scene:
         return self._source.warp(_maps(boxes, learner), learner.window, reflect=False)
 
     def jittered(
-        self, boxes: Boxes, learner: Learner, amounts: Boxes, rng: np.random.Generator, is_cutout: bool
+        self,
+        boxes: Boxes,
+        learner: Learner,
+        amounts: Boxes,
+        rng: np.random.Generator,
+        is_cutout: bool,
+        turns: Boxes | float = 0.0,
     ) -> tuple[NDArray[np.uint8], Boxes]:
         """As `cut`, but off in place, size, angle and lighting, and how far each box then is from the window's.
 
         With an amount of 1, a window is as far off as the scan's nearest can be. A cut-out has no surroundings, so it
         is mirrored at its border. It comes from another source than the backgrounds, so that sharpness or smoothness
-        alone could tell them apart: it gets blur and noise too.
+        alone could tell them apart: it gets blur and noise too. `turns` are more degrees to turn each object by.
         """
         count, sides, maps = len(boxes), object_sides(learner), _maps(boxes, learner)
         some, reach = np.minimum(amounts, 1), math.log(learner.plan.scale_step) / 2
         scales = np.exp(rng.uniform(-reach, reach, count) * amounts)[:, None]
         scales = scales * np.exp(rng.normal(0, _STRETCH, count) * some)[:, None] ** [1, -1]
         shifts = rng.uniform(-0.5, 0.5, (count, 2)) * learner.stride * amounts[:, None]
-        degrees = rng.normal(0, _DEGREES * sides.min() / sides.max(), count) * some
+        degrees = rng.normal(0, _DEGREES * sides.min() / sides.max(), count) * some + turns
         halves = (boxes[:, 2:] - boxes[:, :2]) / 2 / maps[:, :1, 0] / scales
         maps[..., :2] = maps[:, :1, :1] * _turns(degrees) * scales[:, None]
         maps[..., 2] += (maps[..., :2] @ shifts[..., None])[..., 0]
@@ -97,7 +103,8 @@ def varied_background(image: NDArray[np.uint8], bands: int | None, rng: np.rando
     return np.asarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
 
 
-def _clear(boxes: Boxes, others: Boxes, overlap: Callable[[Boxes, Boxes], Boxes], most: float) -> NDArray[np.bool_]:
+def clear_of(boxes: Boxes, others: Boxes, most: float, overlap: Callable[..., Boxes] = iou) -> NDArray[np.bool_]:
+    """Which boxes overlap none of the others by more than `most`."""
     every, clear = np.concatenate([boxes, others]), np.ones(len(boxes), np.bool_)
     if len(boxes) and len(others):
         ours, theirs = clusters.touching(every, np.zeros(len(every), np.int32), np.arange(len(every)) < len(boxes)).T

@@ -1,6 +1,7 @@
 """The steps of training: gather samples, fit, mine with the real scan, and judge on images held apart."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -67,14 +68,14 @@ class Session:
         padding = first.margin + round(max(object_sides(learner).min() for learner in self.learners) / 4)
         options: dict[str, Any] = {"stride": first.stride, "margin": first.margin, "padding": padding}
         options |= {"scale_step": self.plan.scale_step, "value_ranges": self.reading.ranges}
-        return Scan(tuple(scorers), self._first_scales(), merge="peaks", **options)
+        return Scan(tuple(scorers), self.first_scales(), merge="peaks", **options)
 
     def first_samples(self, index: int, images: int) -> list[Samples]:
         """An image's objects, and its share of the random backgrounds that `images` images supply."""
         scene, rng, parts = self.scene(index), np.random.default_rng([self.seed, index]), []
         own = slice(*np.searchsorted(self.objects.images, [index, index + 1]))
         for number, (shape, learner, least) in enumerate(
-            zip(self.shapes, self.learners, self._first_scales(), strict=True)
+            zip(self.shapes, self.learners, self.first_scales(), strict=True)
         ):
             part = self._positives(
                 scene, self.objects.boxes[own][self.objects.shapes[own] == number], number, index, rng
@@ -92,11 +93,15 @@ class Session:
         learner, total, sides = self.learners[number], self.shapes[number].boxes, 1 + self.mirror
         wanted, most = learner.plan.positives
         copies = sides * int(np.clip(math.ceil(wanted / len(self.shapes) / sides / total), *_COPIES))
-        boxes = boxes[rng.random(len(boxes)) * total * copies < most]
+        boxes = boxes[rng.random(len(boxes)) * total * copies < most / (len(self.shapes) if self.plan.shared else 1)]
         copy = np.tile(np.arange(copies), len(boxes))
         astray = (copy > 0) & (rng.random(len(copy)) < _ASTRAY[0] * learner.plan.moves_boxes)
         amounts = np.where(astray, _ASTRAY[1], copy > 0)
-        crops, moves = scene.jittered(np.repeat(boxes, copies, axis=0), learner, amounts, rng, self.dataset.crops)
+        low, high = self.shapes[number].turns
+        turns = rng.uniform(low, high, len(copy)) * np.where(self.mirror & copy % 2, -1, 1) if high > low else 0.0
+        crops, moves = scene.jittered(
+            np.repeat(boxes, copies, axis=0), learner, amounts, rng, self.dataset.crops, turns
+        )
         if self.mirror:
             crops[1::2], moves[1::2] = crops[1::2, ..., ::-1], moves[1::2, [2, 1, 0, 3]] * (-1, 1, -1, 1)
         return _described(learner, crops, index, np.where(astray, ASTRAY, 0), moves)
@@ -106,12 +111,14 @@ class Session:
     ) -> list[Scorer]:
         """A scorer for each shape, labelled with its number, that has seen none of the images `without`."""
 
-        def fit_one(number: int) -> Scorer:
-            learner, own = self.learners[number], samples[number]
-            used = np.flatnonzero(~np.isin(own.images, without))
-            return named(learner.fit(own, used, final, is_late), str(number))
+        def fit_some(part: slice) -> Sequence[Scorer]:
+            used = [np.flatnonzero(~np.isin(own.images, without)) for own in samples[part]]
+            learner: Learner = self.learners[part.start]
+            return learner.fit(samples[part], used, final, is_late)
 
-        return parallel_map(fit_one, range(len(self.shapes)))
+        step = len(samples) if self.plan.shared else 1
+        fitted = parallel_map(fit_some, [slice(first, first + step) for first in range(0, len(samples), step)])
+        return [named(scorer, str(number)) for number, scorer in enumerate(itertools.chain(*fitted))]
 
     def validated(self, scorers: Sequence[Scorer], samples: Sequence[Samples], held: Sequence[int]) -> "Session":
         """With learners that have seen how these scorers do on the images `held` apart from them."""
@@ -161,7 +168,7 @@ class Session:
             found = found[iou(found.boxes, scene.truth.boxes[:1]) > 0.5]
         return merging.peaks(found), _windows(scan, scene)
 
-    def _first_scales(self) -> tuple[float, ...]:
+    def first_scales(self) -> tuple[float, ...]:
         smaller = _SMALLER_THAN_CROPS if self.dataset.crops else _SMALLER
         pairs = zip(self.shapes, self.learners, strict=True)
         return tuple(smaller * shape.smallest / math.sqrt(object_sides(learner).prod()) for shape, learner in pairs)

@@ -1,5 +1,6 @@
 """Chooses the windows for a set of labelled boxes."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ SPREAD, SPREAD_IF_MOVED = 1.35, 1.55
 
 _MAX_SHAPES = 6  # For one class.
 _RARE = 0.04  # A window must serve this share of its class.
+_TURN_SPAN = 30  # The degrees that one window serves.
 _MIN_SIDE = 3  # Smaller boxes are slips of the mouse.
 
 
@@ -30,6 +32,8 @@ class Shape(NamedTuple):
     """The square root of the area of the smallest objects, in image pixels."""
     usual: float
     boxes: int
+    turns: tuple[float, float] = (0, 0)
+    """The degrees, from and to, by which its objects are turned."""
 
 
 class Objects(NamedTuple):
@@ -61,6 +65,19 @@ def choose_shapes(dataset: Dataset, spread: float = SPREAD) -> tuple[list[Shape]
             smallest, usual = np.percentile(sizes[own], [5, 50]).tolist()
             shapes.append(Shape(label, math.exp(np.median(aspects[own])), smallest, usual, len(own)))
     return shapes, Objects(images, boxes, owners)
+
+
+def turned(shapes: list[Shape], objects: Objects, degrees: float) -> tuple[list[Shape], Objects]:
+    """Each shape several times, for its objects turned by up to `degrees` either way."""
+    count = math.ceil(2 * degrees / _TURN_SPAN)
+    spans = list(itertools.pairwise(np.linspace(-degrees, degrees, count + 1).tolist()))
+    rows = np.arange(len(objects.images) * count)
+    copies = [shape._replace(turns=span) for shape in shapes for span in spans]
+    return copies, Objects(
+        objects.images[rows // count],
+        objects.boxes[rows // count],
+        objects.shapes[rows // count] * count + rows % count,
+    )
 
 
 def _centres(aspects: NDArray[np.float64], reach: float) -> list[float]:

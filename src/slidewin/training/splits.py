@@ -44,6 +44,22 @@ def quantise(values: Floats, bins: NDArray[np.uint8], scales: Floats) -> None:
             target[index] = np.int32(place if place < np.float32(BINS - 1) else np.float32(BINS - 1))
 
 
+@kernel
+def rank_patterns(
+    codes: Floats, rows: NDArray[np.int64], terms: Floats, bins: NDArray[np.uint8], ranks: NDArray[np.uint8]
+) -> None:
+    """Bin these rows of patterns by how the samples with each pattern pull, so that a threshold makes a subset."""
+    sums, damping = np.empty((256, 2), np.float32), terms[:, 1].sum() / 512
+    for row in rows:
+        sums[:] = 0
+        for sample in range(len(terms)):
+            _add(pointer(sums) + 2 * np.int64(codes[row, sample]), load(pointer(terms) + 2 * sample, 2))
+        for code in range(256):
+            ranks[row, code] = min(max((1 + sums[code, 0] / (sums[code, 1] + damping)) * (BINS / 2), 0), BINS - 1)
+        for sample in range(len(terms)):
+            bins[row, sample] = ranks[row, np.uint8(codes[row, sample])]
+
+
 def best_splits(
     table: NDArray[np.uint8],
     features: NDArray[np.int64],

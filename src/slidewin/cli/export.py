@@ -1,0 +1,23 @@
+"""`slidewin export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from slidewin.cli.console import say
+from slidewin.cli.options import option
+
+
+def export(
+    model: Annotated[str, Argument(metavar="MODEL", help="A trained .npz.")],
+    output: Annotated[Path, option("FILE", "The .xml to write.", "--output", "-o")],
+) -> None:
+    """Write a classic Haar or LBP cascade for OpenCV.
+
+    Train it with --structure classic, and --features haar or lbp.
+    """
+    import slidewin as sw
+
+    for path in sw.export(model, output):
+        say(f"Wrote {path}")
