@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from slidewin.api.evaluating import evaluate
     from slidewin.api.exporting import export
     from slidewin.api.loading import load, save
+    from slidewin.api.matching import Template, Templates, match
     from slidewin.api.training import train
     from slidewin.api.tuning import tune
     from slidewin.core.dataset import Dataset
     from slidewin.core.detections import Detections
     from slidewin.core.errors import SlidewinError
+    from slidewin.core.matches import Matches
     from slidewin.core.threads import get_threads, set_threads
     from slidewin.detection.merging import average, group_overlapping, group_similar, mean_shift, nms, vote
     from slidewin.detection.scan import Scan
@@ -35,8 +37,11 @@ __all__ = [
     "Crops",
     "Dataset",
     "Detections",
+    "Matches",
     "Scan",
     "SlidewinError",
+    "Template",
+    "Templates",
     "Tiling",
     "average",
     "detect",
@@ -49,6 +54,7 @@ __all__ = [
     "group_overlapping",
     "group_similar",
     "load",
+    "match",
     "mean_shift",
     "nms",
     "read_dataset",
@@ -69,6 +75,8 @@ _HOMES = {
     "api.exporting": ("export",),
     "api.loading": ("load", "save"),
     "api.evaluating": ("evaluate",),
+    "api.matching": ("Template", "Templates", "match"),
+    "core.matches": ("Matches",),
     "api.training": ("train",),
     "api.tuning": ("tune",),
     "core.dataset": ("Dataset",),

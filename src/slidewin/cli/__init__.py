@@ -13,6 +13,7 @@ from slidewin.cli.console import say
 from slidewin.cli.detect import detect
 from slidewin.cli.evaluate import evaluate
 from slidewin.cli.export import export
+from slidewin.cli.match import match
 from slidewin.cli.train import train
 from slidewin.cli.tune import tune
 from slidewin.core.errors import SlidewinError
@@ -25,6 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command(no_args_is_help=True)(detect)
+app.command(no_args_is_help=True)(match)
 app.command(no_args_is_help=True)(train)
 app.command("eval", no_args_is_help=True)(evaluate)
 app.command(no_args_is_help=True)(tune)

@@ -12,7 +12,7 @@ from slidewin.cli.pictures import Pictures
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError
 from slidewin.io.folders import find_images
-from slidewin.io.results import Result, Writer, write_csv, write_results
+from slidewin.io.results import Result, Writer, extra_columns, write_csv, write_results
 
 _MAX_LISTED = 20
 
@@ -91,9 +91,11 @@ def _counted(counts: Mapping[str, int]) -> str:
 
 
 def _list_boxes(found: Detections) -> None:
+    extra = extra_columns(found)
     if len(found):
-        print(f"  {'score':>5} {'xmin':>6} {'ymin':>6} {'xmax':>6} {'ymax':>6}  label")
-    for box, score, label in found[:_MAX_LISTED]:
-        print(f"  {score:5.2f} {' '.join(f'{side:6.0f}' for side in box)}  {printable(label)}")
+        print(f"  {'score':>5} {' '.join(f'{name:>6}' for name in ('xmin', 'ymin', 'xmax', 'ymax', *extra))}  label")
+    for (box, score, label), *more in zip(found[:_MAX_LISTED], *extra.values(), strict=False):
+        cells = [*(f"{side:6.0f}" for side in box), *(f"{value:6.2f}" for value in more)]
+        print(f"  {score:5.2f} {' '.join(cells)}  {printable(label)}")
     if len(found) > _MAX_LISTED:
         print(f"  and {len(found) - _MAX_LISTED} more; -o FILE.csv writes them all")

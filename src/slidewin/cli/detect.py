@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from slidewin.cli import options
 from slidewin.cli.options import option, parse_size
@@ -11,12 +11,10 @@ from slidewin.core.errors import SlidewinError
 
 
 def detect(
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, or folders of them.", readable=False)],
+    inputs: options.Inputs,
     model: options.Model = None,
-    output: Annotated[
-        Path | None, option("FILE", "Write a .csv, .json or .coco.json; '-' prints CSV.", "--output", "-o")
-    ] = None,
-    draw: Annotated[Path | None, option("DIR", "Write each image with its boxes to this folder.")] = None,
+    output: options.Output = None,
+    draw: options.Draw = None,
     threshold: Annotated[
         float | None, option("T", "The lowest score to keep. By default, the model's own.", min=-1, max=1)
     ] = None,
@@ -57,7 +55,7 @@ def detect(
     from slidewin.io.coco_results import CocoIds
 
     set_threads(threads)
-    is_coco = output is not None and output.name.lower().endswith(".coco.json")
+    is_coco = options.is_coco(output)
     if coco_ids and not is_coco:
         raise SlidewinError("--coco-ids needs an output whose name ends in .coco.json")
     if coverage and not draw:

@@ -18,6 +18,9 @@ Model = Annotated[
     str | None,
     option("MODEL", "face, person, a trained .npz, a YOLO .onnx, hf:owner/name or a cascade's .xml.", "--model", "-m"),
 ]
+Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Images, or folders of them.", readable=False)]
+Output = Annotated[Path | None, option("FILE", "Write a .csv, .json or .coco.json; '-' prints CSV.", "--output", "-o")]
+Draw = Annotated[Path | None, option("DIR", "Write each image with its boxes to this folder.")]
 SettingsFile = Annotated[Path | None, option("FILE", "Settings that tune wrote. Other options win over them.")]
 Classes = Annotated[str | None, option("A,B", "The classes to keep.")]
 Zoom = Annotated[str | None, option("Z", "Enlarge first, to find smaller objects. 'fit' gives a network one pass.")]
@@ -45,6 +48,10 @@ def refuse_overwriting(output: Path | None, sources: Iterable[Path | str | None]
     """Refuse an output that is one of the inputs."""
     if output and any(output.resolve() == Path(source).resolve() for source in sources if source):
         raise SlidewinError(f"{flag} {output} would overwrite an input; choose another name")
+
+
+def is_coco(output: Path | None) -> bool:
+    return output is not None and output.name.lower().endswith(".coco.json")
 
 
 def check_json_name(output: Path | None) -> None:

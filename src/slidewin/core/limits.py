@@ -15,6 +15,9 @@ MAX_LEVELS = 10_000
 MAX_WINDOW_SIDE = 4096
 """Width or height of any window, and the largest stride or padding."""
 
+MAX_POSES = 200_000
+"""Scales times angles in one scan for a template."""
+
 MAX_DESCRIPTOR = 2**22
 """Values in one HOG descriptor. OpenCV's people detector has 3,780."""
 

@@ -37,7 +37,7 @@ class ArraySource:
             rows, columns = (np.arange(box[1], box[3]) + 0.5) * step_y, (np.arange(box[0], box[2]) + 0.5) * step_x
             return np.asarray(self._octaves[0][:, rows.astype(np.intp)][:, :, columns.astype(np.intp)])
         octave = max(math.floor(math.log2(max(step_x, step_y))), 0)
-        return resize(self._octave(octave), level_size, (step_x / 2**octave, step_y / 2**octave), box)
+        return resize(self.octave(octave), level_size, (step_x / 2**octave, step_y / 2**octave), box)
 
     def warp(self, maps: NDArray[np.float64], size_wh: tuple[int, int], reflect: bool) -> NDArray[np.uint8]:
         """`warp.warp`, each crop from the octave that a pyramid would make it from."""
@@ -45,10 +45,11 @@ class ArraySource:
         crops = np.empty((len(maps), len(self._octaves[0]), *size_wh[::-1]), np.uint8)
         for octave in set(octaves.astype(int).tolist()):
             own = octaves == octave
-            crops[own] = warp(self._octave(octave), maps[own] / 2**octave, size_wh, reflect)
+            crops[own] = warp(self.octave(octave), maps[own] / 2**octave, size_wh, reflect)
         return crops
 
-    def _octave(self, octave: int) -> NDArray[np.uint8]:
+    def octave(self, octave: int) -> NDArray[np.uint8]:
+        """The planes, halved so many times."""
         with self._lock:
             while len(self._octaves) <= octave:
                 self._octaves.append(halve(self._octaves[-1]))

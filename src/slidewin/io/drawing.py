@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from slidewin.core.detections import Detections
+from slidewin.core.matches import Matches
 from slidewin.io.files import replacing
 from slidewin.io.images import ImageLike, read_picture
 
@@ -24,10 +25,16 @@ def draw(image: ImageLike, found: Detections) -> Image.Image:
     unit = max(max(picture.size) / 800, 1)
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(round(8 + 4 * unit))
     colours = _colours(list(found.counts()))
-    rows = list(found.clipped(picture.size))[::-1]
-    for (xmin, ymin, xmax, ymax), _, label in rows:
+    shown = found.clipped(picture.size)
+    rows, outlines = list(shown)[::-1], shown.outlines[::-1] if isinstance(shown, Matches) else None
+    for index, ((xmin, ymin, xmax, ymax), _, label) in enumerate(rows):
         line = max(round(min(1.5 * unit, (xmax - xmin + ymax - ymin) / 30)), 1)
-        pen.rectangle((xmin, ymin, max(xmax - 1, xmin), max(ymax - 1, ymin)), outline=colours[label], width=line)
+        if outlines is None:
+            pen.rectangle((xmin, ymin, max(xmax - 1, xmin), max(ymax - 1, ymin)), outline=colours[label], width=line)
+        else:  # A dot marks the template's top left.
+            corners = (outlines[index] - 0.5).tolist()
+            pen.line([*corners, *corners[:2]], fill=colours[label], width=line, joint="curve")
+            pen.circle(corners[0], 1 + 1.5 * line, fill=colours[label])
     for (xmin, ymin, xmax, _), score, label in rows:
         captions = f" {label} {score:.2f} ", f" {score:.2f} "
         if caption := next((text for text in captions if font.getlength(text) < 1.5 * (xmax - xmin)), None):

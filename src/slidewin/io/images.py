@@ -133,8 +133,10 @@ def _read_deep_tiff(file: BinaryIO) -> NDArray[Any] | None:
 
 def _from_pillow(image: Image.Image, alpha: bool) -> NDArray[Any]:
     image.load()
-    if image.mode in _DEEP_MODES or 0 in image.size or (alpha and image.mode in ("LA", "RGBA")):
+    if image.mode in _DEEP_MODES or 0 in image.size:
         return _upright(np.asarray(image), _orientation(image))
+    if alpha and image.has_transparency_data:
+        return _upright(np.asarray(image if image.mode == "LA" else image.convert("RGBA")), _orientation(image))
     width, height = image.size
     mode = "L" if image.mode in ("1", "L", "LA") else "RGBA" if image.has_transparency_data else "RGB"
     array = np.empty((height, width) if mode == "L" else (height, width, 3), np.uint8)

@@ -26,6 +26,9 @@ def look_at(dataset: Dataset, objects: Objects, grey: bool) -> tuple[Reading, fl
         insides.append(_thinned(image[top:bottom, left:right]))
         room.append(min(*box[:2], *(image.shape[1::-1] - box[2:])) / np.sqrt(np.prod(box[2:] - box[:2])))
     counts = [_data_bands(each) for each in overviews]
+    backgrounds = [image for image, truth in zip(dataset.images, dataset.truths, strict=True) if not len(truth)][:2]
+    if len({each.shape[2] for each in (*overviews, *map(np.atleast_3d, map(read_values, backgrounds)))}) > 1:
+        counts = [count - (count in (2, 4)) for count in counts]  # A band that only some images have is alpha.
     bands = max(counts) if max(counts) not in (1, 3) else 3 if np.median(counts) > 2 and not grey else 1
     deep = [index for index, each in enumerate(overviews) if each.dtype != np.uint8 and each.dtype != np.bool_]
     if 2 * len(deep) <= len(overviews):

@@ -136,8 +136,8 @@ def _polygon_taps(draw: Draw, corners: Taps, weight: Any) -> Taps:
 
 
 def _rotated(draw: Draw) -> Taps:
-    """Two or three rectangles turned by 27 or 63 degrees either way (Messom and Barczak, 2006)."""
-    (width, height), parts, first = draw.sizes(5, 4), draw.pick([2, 3])[:, None], draw.pick(summed.SLANTS[2:])
+    """Two or three rectangles turned by 27, 45 or 63 degrees either way (Messom and Barczak, 2006)."""
+    (width, height), parts, first = draw.sizes(5, 4), draw.pick([2, 3])[:, None], draw.pick(summed.SLANTS)
     along, side = first * width[:, None], first[:, ::-1] * [-1, 1] * height[:, None]
 
     def rectangle(start: Taps, length: Taps) -> Taps:

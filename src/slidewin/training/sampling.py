@@ -23,7 +23,7 @@ _STRETCH = 0.03
 _DEGREES = 7  # For a square object. The ends of a long one move as far with less.
 _GAIN = 0.5, 1.15
 _BLUR, _NOISE = 0.15, 4
-_BACKGROUND_DEGREES, _BACKGROUND_ZOOM = 10, 2
+_BACKGROUND_DEGREES, _BACKGROUND_ZOOM, _BACKGROUND_SIDE = 10, 2, 1600
 _PART = 0.7  # A window with this share in an object is a part of it.
 _IGNORED = 0.3  # A window with this share in an ignored region is no background.
 
@@ -94,11 +94,11 @@ class Scene:
 
 
 def varied_background(image: NDArray[np.uint8], bands: int | None, rng: np.random.Generator) -> NDArray[np.uint8]:
-    """A new background of the same size: enlarged, turned and degraded by chance, as jittered cut-outs are."""
-    (height, width), (turn,) = image.shape[:2], _turns(rng.normal(0, _BACKGROUND_DEGREES, 1))
-    steps = np.exp(rng.normal(0, 0.15, 2)) / rng.uniform(1, _BACKGROUND_ZOOM)
-    centre = (0.5 + rng.uniform(-0.5, 0.5, 2) * (1 - steps).clip(min=0)) * (width, height)
-    planes = warp(to_planes(image, bands), np.column_stack([turn * steps, centre])[None], (width, height), reflect=True)
+    """A new background: enlarged, turned and degraded by chance, as jittered cut-outs are."""
+    size, (turn,) = np.array(image.shape[1::-1]), _turns(rng.normal(0, _BACKGROUND_DEGREES, 1))
+    steps, own = np.exp(rng.normal(0, 0.15, 2)) / rng.uniform(1, _BACKGROUND_ZOOM), np.minimum(size, _BACKGROUND_SIDE)
+    centre = (0.5 + rng.uniform(-0.5, 0.5, 2) * (1 - steps * (own / size)).clip(min=0)) * size
+    planes = warp(to_planes(image, bands), np.column_stack([turn * steps, centre])[None], tuple(own), reflect=True)
     pixels = _relit(planes, np.ones(1), rng, degrade=True)[0]
     return np.asarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
 

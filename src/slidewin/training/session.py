@@ -27,6 +27,7 @@ Result = TypeVar("Result")
 
 _COPIES = 2, 60  # Of each box, all but one of them jittered.
 _ASTRAY = 0.25, 2.5  # The share of the copies that only teach how to move a box, and their amount of jitter.
+_PIXELS_AT_A_TIME = 2_000_000
 _MAX_WINDOWS = 6000  # The best of one view, among which mining looks.
 _HARD = -0.9  # The margin from which a background window is worth learning.
 _VARIED = 0.6  # The share of the backgrounds of crops that mining sees distorted, so that they never run out.
@@ -98,13 +99,17 @@ class Session:
         astray = (copy > 0) & (rng.random(len(copy)) < _ASTRAY[0] * learner.plan.moves_boxes)
         amounts = np.where(astray, _ASTRAY[1], copy > 0)
         low, high = self.shapes[number].turns
-        turns = rng.uniform(low, high, len(copy)) * np.where(self.mirror & copy % 2, -1, 1) if high > low else 0.0
-        crops, moves = scene.jittered(
-            np.repeat(boxes, copies, axis=0), learner, amounts, rng, self.dataset.crops, turns
+        turns = (
+            rng.uniform(low, high, len(copy)) * np.where(self.mirror & copy % 2, -1, 1) if high > low else 0.0 * copy
         )
-        if self.mirror:
-            crops[1::2], moves[1::2] = crops[1::2, ..., ::-1], moves[1::2, [2, 1, 0, 3]] * (-1, 1, -1, 1)
-        return _described(learner, crops, index, np.where(astray, ASTRAY, 0), moves)
+        boxes, parts = np.repeat(boxes, copies, axis=0), []
+        step = 2 * max(_PIXELS_AT_A_TIME // math.prod(learner.window) // (self.reading.bands or 1), 1)
+        for part in (slice(first, first + step) for first in range(0, max(len(boxes), 1), step)):
+            crops, moves = scene.jittered(boxes[part], learner, amounts[part], rng, self.dataset.crops, turns[part])
+            if self.mirror:
+                crops[1::2], moves[1::2] = crops[1::2, ..., ::-1], moves[1::2, [2, 1, 0, 3]] * (-1, 1, -1, 1)
+            parts.append(_described(learner, crops, index, np.where(astray[part], ASTRAY, 0), moves))
+        return parts[0] if len(parts) == 1 else Samples.joined(parts)
 
     def fit(
         self, samples: Sequence[Samples], final: bool, is_late: Callable[[], bool], without: Sequence[int] = ()

@@ -1,0 +1,1 @@
+"""Finds templates at any scale and angle."""
