@@ -24,4 +24,4 @@ lint: .venv/installed
 test-all: test
 	$(PYTHON) -m venv .venv-torch
 	.venv-torch/bin/python -m pip install --quiet --editable '.[hf]' hypothesis pycocotools pytest supervision ultralytics
-	.venv-torch/bin/pytest tests/test_interchange.py
+	.venv-torch/bin/pytest tests/test_interchange.py tests/test_convolutional.py tests/test_networks.py

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from slidewin.api.exporting import export
     from slidewin.api.loading import load, save
     from slidewin.api.matching import Template, Templates, match
+    from slidewin.api.proposing import Proposals
     from slidewin.api.training import train
     from slidewin.api.tuning import tune
     from slidewin.core.dataset import Dataset
@@ -30,14 +31,17 @@ if TYPE_CHECKING:
     from slidewin.io.labels import read_dataset
     from slidewin.io.settings import read_settings
     from slidewin.models.crops import Crops
+    from slidewin.neural.convolutional import Convolutional
 
 __version__ = "0.2.0"
 
 __all__ = [
+    "Convolutional",
     "Crops",
     "Dataset",
     "Detections",
     "Matches",
+    "Proposals",
     "Scan",
     "SlidewinError",
     "Template",
@@ -77,6 +81,8 @@ _HOMES = {
     "api.evaluating": ("evaluate",),
     "api.matching": ("Template", "Templates", "match"),
     "core.matches": ("Matches",),
+    "api.proposing": ("Proposals",),
+    "neural.convolutional": ("Convolutional",),
     "api.training": ("train",),
     "api.tuning": ("tune",),
     "core.dataset": ("Dataset",),

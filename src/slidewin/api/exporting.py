@@ -8,16 +8,22 @@ from typing import Any
 from slidewin.api.loading import load
 from slidewin.core.errors import SlidewinError
 from slidewin.io.cascade_export import check_exportable, write_cascade
+from slidewin.io.files import replacing
 
 
 def export(model: Any, path: str | os.PathLike[str]) -> list[Path]:
-    """Write a classic Haar or LBP cascade as an `.xml` for OpenCV, and return the files.
+    """Write a classic Haar or LBP cascade as an `.xml` for OpenCV, or a trained network as `.onnx`. Returns the files.
 
     OpenCV's file holds one window, so a model of several gets a file for each, named `STEM-CLASS.xml`.
     """
     path, detector = Path(path), load(model)
-    if path.suffix.lower() != ".xml":
-        raise SlidewinError(f"{path} is not usable; an exported cascade's name must end in .xml")
+    exported = getattr(getattr(detector, "network", None), "exported", None)
+    if path.suffix.lower() != (".onnx" if exported else ".xml"):
+        raise SlidewinError(f"{path} is not usable; a trained cnn is exported as .onnx, and a cascade as .xml")
+    if exported:
+        with replacing(path) as partial:
+            partial.write_bytes(exported().SerializeToString())
+        return [path]
     try:
         scorers = [check_exportable(scorer) for scorer in getattr(detector, "scorers", [detector])]
     except SlidewinError as error:

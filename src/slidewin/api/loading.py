@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from slidewin.io.cascade_xml import label_for, read_cascade
 from slidewin.io.files import reading
 from slidewin.io.model_files import read_model, write_model
 from slidewin.io.stock import stock_folder
+from slidewin.models.anchors import AnchorModel
 from slidewin.models.cascade_scorer import Votes
 from slidewin.models.function import FunctionNetwork
 
@@ -43,7 +44,7 @@ def load(
         backend: what runs an ONNX model: "onnxruntime", "openvino", or "auto" for OpenVINO if installed.
         device: "cpu", or for a neural model "cuda" or "cuda:N".
     """
-    gpu = _gpu(device)
+    gpu = gpu_number(device)
     if _is_ultralytics(model) and str(model.model)[-5:].lower() == ".onnx" and isinstance(model.model, str | Path):
         model = model.model
     if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".onnx" and not _is_hub_name(model):
@@ -54,6 +55,9 @@ def load(
         from slidewin.neural.torch_networks import HuggingFaceNetwork, UltralyticsNetwork
 
         return Tiling(HuggingFaceNetwork(model[3:], gpu) if isinstance(model, str) else UltralyticsNetwork(model, gpu))
+    if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".npz":
+        model = _load_trained(Path(model), gpu)
+        gpu = None if isinstance(model, Tiling) else gpu
     if gpu is not None:
         raise SlidewinError(f"device={device!r} applies only to neural models")
     if isinstance(model, Detector):
@@ -64,29 +68,38 @@ def load(
         raise SlidewinError(f"a {type(model).__name__} is not a model; give a model's path, or a function")
     if isinstance(model, str) and model.lower() in BUILT_IN:
         return _load_built_in(model.lower())
-    return _load_trained(Path(model)) if Path(model).suffix.lower() == ".npz" else _load_cascade(model)
+    return _load_cascade(model)
 
 
-def save(model: Scan, path: str | os.PathLike[str]) -> None:
+def save(model: Detector, path: str | os.PathLike[str]) -> None:
     """Write a trained model, with its scan's settings, as a `.npz` that `load` reads."""
     if Path(path).suffix.lower() != ".npz":
         raise SlidewinError(f"a model's file must end in .npz, which {path} does not")
-    if not isinstance(model, Scan) or callable(model.merge):
+    network = getattr(getattr(model, "network", None), "model", None)
+    if (
+        not isinstance(model, Scan | Tiling)
+        or callable(model.merge)
+        or not (isinstance(model, Scan) or isinstance(network, AnchorModel))
+    ):
         raise SlidewinError("only models that slidewin trained, with a merge that has a name, can be saved")
-    settings = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)[1:]}
-    write_model(Path(path), model.scorers, {name: np.array(value).tolist() for name, value in settings.items()})
+    settings = {field.name: np.array(getattr(model, field.name)).tolist() for field in dataclasses.fields(model)[1:]}
+    write_model(Path(path), model.scorers if isinstance(model, Scan) else cast(AnchorModel, network), settings)
 
 
 @functools.cache
-def _load_built_in(name: str) -> Scan:
+def _load_built_in(name: str) -> Detector:
     return _load_trained(BUILT_IN[name])
 
 
-def _load_trained(path: Path) -> Scan:
-    scorers, settings = read_model(path)
+def _load_trained(path: Path, gpu: int | None = None) -> Detector:
+    parts, settings = read_model(path)
     settings = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
     try:
-        return Scan(scorers, **settings)
+        if not isinstance(parts, AnchorModel):
+            return Scan(parts, **settings)
+        from slidewin.neural.anchor_network import AnchorNetwork
+
+        return Tiling(AnchorNetwork(parts, gpu), **settings)
     except (TypeError, ValueError, SlidewinError) as error:
         raise SlidewinError(f"cannot read {path} as a model: its settings are damaged ({error})") from error
 
@@ -118,7 +131,7 @@ def _load_cascade(model: str | os.PathLike[str]) -> Scan:
     return Scan(Votes(read_cascade(path), label_for(path)), stride=1, scale_step=1.2, merge="vote")
 
 
-def _gpu(device: str) -> int | None:
+def gpu_number(device: str) -> int | None:
     match = re.fullmatch(r"cpu|(cuda)(?::(\d{1,3}))?", str(device).lower())
     if not match:
         raise SlidewinError(f"device={device!r} is not known; choose cpu, cuda or cuda:N")

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from slidewin.api.loading import load
+from slidewin.api.loading import gpu_number, load
 from slidewin.core.dataset import Dataset
 from slidewin.core.detections import Detections
-from slidewin.core.errors import SlidewinError, check_choice, check_number, check_whole
+from slidewin.core.errors import SlidewinError, check_choice, check_number, check_whole, need
 from slidewin.core.pixels import Reading
-from slidewin.detection.scan import Scan
+from slidewin.core.protocols import Detector
 from slidewin.io.results import Result, write_results
 from slidewin.training.appearance import look_at
 from slidewin.training.checkpoint import fingerprint
@@ -50,14 +50,16 @@ def train(
     checkpoint: str | os.PathLike[str] | None = None,
     unlabelled: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
-) -> Scan:
+    device: str = "cpu",
+) -> Detector:
     """Learn a detector from labelled boxes. The same data and seed give the same model, unless `minutes` bites.
 
     What it does and why it stops is logged at level INFO, to the logger "slidewin".
 
     Args:
-        method: "cascade", for boosted trees on channel features, or "hog", for HOG descriptors and a support vector
-            machine. By default "cascade", unless `kernel` or `cell` is given, which only "hog" has.
+        method: "cascade", for boosted trees on channel features; "hog", for HOG descriptors and a support vector
+            machine; or "cnn", for a small convolutional network, which needs PyTorch and may use a `device`.
+            By default "cascade", unless `kernel` or `cell` is given, which only "hog" has.
         prefer: "speed", "balance" or "accuracy", for a cascade.
         features, boosting, structure: a cascade's variant; `docs/variants.md` lists and compares them.
         stage_hit, stage_false: the share of objects and of backgrounds that each stage should pass, in place of the
@@ -81,35 +83,50 @@ def train(
         raise SlidewinError(f"a {type(dataset).__name__} is not a data set; use read_dataset(path) or Dataset(...)")
     check_choice("kernel", kernel, ["linear", "rbf"])
     wants_hog = kernel != "linear" or cell is not None
-    check_choice("method", method := method or ("hog" if wants_hog else "cascade"), ["cascade", "hog"])
+    check_choice("method", method := method or ("hog" if wants_hog else "cascade"), ["cascade", "hog", "cnn"])
     variant = checked_variant(features, boosting, structure, stage_hit, stage_false)
     wants_cascade = prefer != "balance" or variant != Variant()
-    if wants_hog if method == "cascade" else wants_cascade:
-        raise SlidewinError(
-            f"the method is {method}, but kernel and cell are for hog, and prefer, features, boosting and structure "
-            "for cascade"
-        )
+    gpu = gpu_number(device)
+    for owner, wanted, names in (
+        ("hog", wants_hog, "kernel and cell"),
+        ("cascade", wants_cascade or extend is not None, "prefer, features, boosting, structure and extend"),
+        ("cnn", gpu is not None, "devices"),
+    ):
+        if wanted and method != owner:
+            raise SlidewinError(f"the method is {method}, but {names} are for {owner}")
+    if method == "cnn" and (turn or grey or window is not None):
+        raise SlidewinError("the method is cnn, but turn, grey and window are for cascade and hog")
     seed, rounds = check_whole("seed", seed, 0), None if rounds is None else check_whole("rounds", rounds, 0, 100)
     seconds = None if minutes is None else 60 * check_number("minutes", minutes, 0)
     if extend is not None:
-        if method == "hog" or wants_cascade or turn or grey or window is not None:
+        if wants_cascade or turn or grey or window is not None:
             raise SlidewinError("a model that is extended keeps its method, features and windows; leave those out")
         return extended(load(extend), dataset, bool(mirror), seed, progress or _silently)
-    one_window = window is not None or variant.exports or variant.boosting == "vector"
-    shapes, objects = choose_shapes(dataset, math.inf if one_window else SPREAD if method == "hog" else SPREAD_IF_MOVED)
-    reading, room = look_at(dataset, objects, bool(grey) or variant.reads_pixels_only)
-    if check_number("turn", turn, 0, 180):
-        shapes, objects = turned(shapes, objects, turn)
-    learners: Sequence[Learner]
-    if method == "hog":
-        reading, rounds = reading if reading.is_photo else Reading(3), 3 if rounds is None else rounds
-        learners = hog_learners(shapes, reading.bands or 1, room > 0.06, window, cell, kernel == "rbf", rounds, seed)
+    if method == "cnn":
+        from slidewin.training.network_session import network_session
+
+        need("torch")
+        session: Session = network_session(dataset, choose_shapes(dataset)[1], bool(mirror), rounds, gpu, seed)
     else:
-        learners = cascade_learners(shapes, reading.bands or 1, room, window, variant, prefer, rounds, seed)
-    session = Session(dataset, shapes, objects, learners, reading, bool(mirror), seed)
+        one_window = window is not None or variant.exports or variant.boosting == "vector"
+        shapes, objects = choose_shapes(
+            dataset, math.inf if one_window else SPREAD if method == "hog" else SPREAD_IF_MOVED
+        )
+        reading, room = look_at(dataset, objects, bool(grey) or variant.reads_pixels_only)
+        if check_number("turn", turn, 0, 180):
+            shapes, objects = turned(shapes, objects, turn)
+        learners: Sequence[Learner]
+        if method == "hog":
+            reading, rounds = reading if reading.is_photo else Reading(3), 3 if rounds is None else rounds
+            learners = hog_learners(
+                shapes, reading.bands or 1, room > 0.06, window, cell, kernel == "rbf", rounds, seed
+            )
+        else:
+            learners = cascade_learners(shapes, reading.bands or 1, room, window, variant, prefer, rounds, seed)
+        session = Session(dataset, shapes, objects, learners, reading, bool(mirror), seed)
     path = None if checkpoint is None else Path(checkpoint)
-    options: dict[str, Any] = {"learners": learners, "mirror": mirror, "rounds": session.plan.rounds}
-    options |= {name: value for name, value in (("ranges", reading.ranges), ("turn", turn)) if value}
+    options: dict[str, Any] = {"learners": session.learners, "mirror": mirror, "rounds": session.plan.rounds}
+    options |= {name: value for name, value in (("ranges", session.reading.ranges), ("turn", turn)) if value}
     key = fingerprint(dataset, options) if path else ""
     model, suspects = Loop(session, seconds, path, key, progress or _silently, start).run()
     if unlabelled is not None and suspects:

@@ -11,11 +11,11 @@ from slidewin.cli.options import option
 
 def export(
     model: Annotated[str, Argument(metavar="MODEL", help="A trained .npz.")],
-    output: Annotated[Path, option("FILE", "The .xml to write.", "--output", "-o")],
+    output: Annotated[Path, option("FILE", "The .xml or .onnx to write.", "--output", "-o")],
 ) -> None:
-    """Write a classic Haar or LBP cascade for OpenCV.
+    """Write a classic Haar or LBP cascade for OpenCV, or a trained network as ONNX.
 
-    Train it with --structure classic, and --features haar or lbp.
+    Train the cascade with --structure classic, and --features haar or lbp.
     """
     import slidewin as sw
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from slidewin.cli.console import say, with_progress
-from slidewin.cli.options import Images, Split, Threads, allow_large_images, option
+from slidewin.cli.options import Device, Images, Split, Threads, allow_large_images, option
 from slidewin.core.errors import SlidewinError
 
 
@@ -20,7 +20,8 @@ def train(
     images: Images = None,
     split: Split = None,
     method: Annotated[
-        str | None, option("NAME", "cascade (the default): boosted trees. hog: a support vector machine.")
+        str | None,
+        option("NAME", "cascade (the default): boosted trees. hog: a support vector machine. cnn: a network."),
     ] = None,
     prefer: Annotated[str, option("GOAL", "Cascade: speed, balance or accuracy.")] = "balance",
     features: Annotated[
@@ -44,6 +45,7 @@ def train(
     minutes: Annotated[float | None, option("M", "End in about this time.")] = None,
     seed: Annotated[int, option("N", "The same seed and data give the same model.")] = 0,
     threads: Threads = None,
+    device: Device = "cpu",
 ) -> None:
     """Learn a detector from labelled boxes.
 
@@ -85,6 +87,7 @@ def train(
         kernel=kernel,
         checkpoint=checkpoint,
         unlabelled=unlabelled,
+        device=device,
         progress=with_progress,
     )
     sw.save(model, output)

@@ -15,6 +15,7 @@ from slidewin.core.protocols import Scorer
 from slidewin.features.hog import Hog
 from slidewin.features.planes import Planes
 from slidewin.io.archives import Arrays, read_archive, write_archive
+from slidewin.models.anchors import LAYERS, AnchorModel
 from slidewin.models.boosted import Boosted
 from slidewin.models.forest import Forest
 from slidewin.models.hog_svm import HogSvm, Rbf
@@ -22,7 +23,18 @@ from slidewin.models.hog_svm import HogSvm, Rbf
 _FORMAT, _VERSION = "slidewin-model", 2
 
 
-def write_model(path: Path, scorers: Sequence[Scorer], settings: dict[str, Any]) -> None:
+def write_model(path: Path, scorers: Sequence[Scorer] | AnchorModel, settings: dict[str, Any]) -> None:
+    if isinstance(scorers, AnchorModel):
+        network = {name: getattr(scorers, name) for name in ("classes", "shrink", "threshold")}
+        layers = {
+            f"{name}{index}": each
+            for name in ("weights", "biases")
+            for index, each in enumerate(getattr(scorers, name))
+        }
+        write_archive(
+            path, _FORMAT, _VERSION, {"tiling": settings, "network": network}, layers | {"anchors": scorers.anchors}
+        )
+        return
     arrays: Arrays = {}
     forests: dict[Forest, int] = {}
     entries = []
@@ -39,8 +51,8 @@ def write_model(path: Path, scorers: Sequence[Scorer], settings: dict[str, Any])
     write_archive(path, _FORMAT, _VERSION, {"scan": settings, "scorers": entries}, arrays)
 
 
-def read_model(path: Path) -> tuple[tuple[Scorer, ...], dict[str, Any]]:
-    """The scorers and the scan's settings."""
+def read_model(path: Path) -> tuple[tuple[Scorer, ...] | AnchorModel, dict[str, Any]]:
+    """The scorers and the scan's settings, or the network and the tiling's."""
     meta, arrays = read_archive(path, _FORMAT, _VERSION, "a model", limits.MAX_MODEL_BYTES)
 
     @functools.cache  # Scorers that share a forest share its work.
@@ -56,6 +68,14 @@ def read_model(path: Path) -> tuple[tuple[Scorer, ...], dict[str, Any]]:
         return dataclasses.replace(bare, label=str(entry["label"]), calibration=line)
 
     try:
+        if own := meta.get("network"):
+            weights, biases = (
+                tuple(arrays[f"{name}{index}"] for index in range(len(LAYERS) + 1)) for name in ("weights", "biases")
+            )
+            classes = tuple(map(str, own["classes"]))
+            return AnchorModel(weights, biases, arrays["anchors"], classes, own["shrink"], own["threshold"]), dict(
+                meta["tiling"]
+            )
         return tuple(itertools.starmap(scorer, enumerate(meta["scorers"]))), dict(meta["scan"])
     except (LookupError, TypeError, ValueError, SlidewinError) as error:
         raise SlidewinError(f"cannot read {path} as a model: it is damaged ({error})") from error

@@ -64,6 +64,10 @@ class Crops:
                 scores.append(judged[judged >= threshold])
         return Hits(np.concatenate(places), np.concatenate(scores))
 
+    def judge(self, crops: NDArray[np.uint8]) -> NDArray[np.float64]:
+        """The scores of `(n, bands, h, w)` crops."""
+        return self._judge(crops[:, 0] if crops.shape[1] == 1 else np.ascontiguousarray(crops.transpose(0, 2, 3, 1)))
+
     def _judge(self, crops: NDArray[np.uint8]) -> NDArray[np.float64]:
         with self._lock:
             scores = np.array(self.function(self._features(crops) if self._features else crops), np.float64)

@@ -11,16 +11,11 @@ from numpy.typing import NDArray
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, need
 from slidewin.core.threads import lock_for
+from slidewin.neural.torch_runtime import device_name
 
 _GPU_BATCH = 8
 _HF_PACKAGES = "transformers timm torch torchvision"
 _MAX_DETECTIONS = 30_000  # As many as Ultralytics' NMS looks at. Its default of 300 would hide a crowd.
-
-
-def _device(gpu: int | None) -> str:
-    if gpu is not None and gpu >= need("torch").cuda.device_count():
-        raise SlidewinError(f"PyTorch sees no CUDA device {gpu}; it needs an NVIDIA GPU and a CUDA build of torch")
-    return "cpu" if gpu is None else f"cuda:{gpu}"
 
 
 class HuggingFaceNetwork:
@@ -36,7 +31,7 @@ class HuggingFaceNetwork:
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
         os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"  # Else a missing file opens a request on the hub.
         self._torch, library = need("torch", _HF_PACKAGES), need("transformers", _HF_PACKAGES)
-        self._device = _device(gpu)
+        self._device = device_name(gpu)
         try:
             self._processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
             model = library.AutoModelForObjectDetection.from_pretrained(
@@ -83,7 +78,7 @@ class UltralyticsNetwork:
     def __init__(self, model: Any, gpu: int | None) -> None:
         if model.task not in ("detect", "segment", "pose"):
             raise SlidewinError(f"the model's task is {model.task}; give a detect, segment or pose model")
-        self._model, self._device = model, _device(gpu)
+        self._model, self._device = model, device_name(gpu)
         self.classes = tuple(str(model.names[index]) for index in sorted(model.names))
         sides = np.broadcast_to(model.overrides.get("imgsz") or 640, 2).tolist()
         self.input_size = sides[1], sides[0]

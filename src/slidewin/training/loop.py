@@ -23,7 +23,7 @@ from slidewin.training import calibration, report
 from slidewin.training.checkpoint import State, load_state, save_state
 from slidewin.training.learner import Samples
 from slidewin.training.sampling import VIEWS
-from slidewin.training.session import Session, named
+from slidewin.training.session import Session
 
 Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
 """Wraps `(items, total, description)` to show how far a step is."""
@@ -175,18 +175,14 @@ class Loop:
                     break
         scorers = session.fit(samples, True, functools.partial(self._is_late, 1))
         lines, threshold = self._lines(found)
-        labels = [shape.label for shape in session.shapes]
-        scan = session.scan([named(scorer, label, lines[label]) for scorer, label in zip(scorers, labels, strict=True)])
+        scan = session.finished(scorers, lines, threshold)
         scenes = [index for index in self._shuffled(range(len(data))) if not (data.crops and len(data.truths[index]))]
         report.report_work(scan, (session.scene(index).image[:1024, :1024] for index in scenes[:8]))
-        return dataclasses.replace(scan, threshold=threshold)
+        return scan
 
     def _lines(self, found: dict[int, Detections]) -> tuple[dict[str, Line], float]:
         """Each class's calibration, and the default threshold."""
-        held, classes = (
-            self.session.dataset.subset(list(found)),
-            list(dict.fromkeys(s.label for s in self.session.shapes)),
-        )
+        held, classes = self.session.dataset.subset(list(found)), self.session.classes
         if not sum(held.counts().values()):
             _log.info("No labelled image could be held apart, so the scores are not calibrated.")
             return dict.fromkeys(classes, calibration.PRIOR), 0.5

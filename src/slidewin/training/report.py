@@ -32,7 +32,7 @@ def report_figures(result: Evaluation) -> None:
 
 def report_work(scan: Scan, images: Iterable[NDArray[np.uint8]]) -> None:
     """Log a cascade's size and cost."""
-    if forests := {scorer.forest for scorer in scan.scorers if isinstance(scorer, Boosted)}:
+    if forests := {scorer.forest for scorer in getattr(scan, "scorers", ()) if isinstance(scorer, Boosted)}:
         trees, features = sum(len(each.leaves) for each in forests), sum(each.thresholds.size for each in forests)
         text = "The model has %d trees with %d features, of which a window evaluates %.1f on average."
         _log.info(text, trees, features, features_per_window(scan, images))

@@ -51,6 +51,10 @@ class Session:
     def plan(self) -> Plan:
         return self.learners[0].plan
 
+    @property
+    def classes(self) -> list[str]:
+        return list(dict.fromkeys(shape.label for shape in self.shapes))
+
     def scene(self, index: int, view: int = 0, turn: int = 0) -> Scene:
         data = self.dataset
         image = read_image(data.images[index], self.reading)
@@ -100,7 +104,9 @@ class Session:
         amounts = np.where(astray, _ASTRAY[1], copy > 0)
         low, high = self.shapes[number].turns
         turns = (
-            rng.uniform(low, high, len(copy)) * np.where(self.mirror & copy % 2, -1, 1) if high > low else 0.0 * copy
+            rng.uniform(low, high, len(copy)) * np.where(self.mirror & copy % 2, -1, 1)
+            if high > low
+            else np.zeros(len(copy))
         )
         boxes, parts = np.repeat(boxes, copies, axis=0), []
         step = 2 * max(_PIXELS_AT_A_TIME // math.prod(learner.window) // (self.reading.bands or 1), 1)
@@ -172,6 +178,12 @@ class Session:
         if self.dataset.crops and len(scene.truth):  # What else a cut-out shows is not labelled.
             found = found[iou(found.boxes, scene.truth.boxes[:1]) > 0.5]
         return merging.peaks(found), _windows(scan, scene)
+
+    def finished(self, scorers: Sequence[Scorer], lines: dict[str, Line], threshold: float) -> Scan:
+        """The detector, with each class's name and calibration."""
+        labels = [shape.label for shape in self.shapes]
+        scan = self.scan([named(scorer, label, lines[label]) for scorer, label in zip(scorers, labels, strict=True)])
+        return dataclasses.replace(scan, threshold=threshold)
 
     def first_scales(self) -> tuple[float, ...]:
         smaller = _SMALLER_THAN_CROPS if self.dataset.crops else _SMALLER
