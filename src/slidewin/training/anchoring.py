@@ -50,7 +50,9 @@ def choose_anchors(sides: Boxes) -> Floats:
     return np.unique(anchors, axis=0).astype(np.float32)
 
 
-def assign(boxes: Boxes, class_ids: NDArray[np.integer], anchors: NDArray[np.floating], grid: tuple[int, int]) -> Targets:
+def assign(
+    boxes: Boxes, class_ids: NDArray[np.integer], anchors: NDArray[np.floating], grid: tuple[int, int]
+) -> Targets:
     """Each object takes the cell that holds its centre, and there the free anchor of highest IoU. All are in cells."""
     shape = len(anchors), grid[1], grid[0]
     nearness, wanted, classes = np.zeros(shape, np.float32), np.zeros((*shape, 4), np.float32), np.full(shape, -1)

@@ -25,12 +25,13 @@ from slidewin.training.session import Session
 from slidewin.training.shapes import Objects, Shape
 
 _PATCH, _CROP, _BATCH = 144, 112, 16  # Sides in shrunken pixels: of a sample, and of the part that one step sees.
-_SMALLEST, _LARGEST = 12, 90  # The shrunken sizes that the network suits.
-_STEPS = 2000
+_SMALLEST, _LARGEST = 16, 140  # The shrunken sizes that the network suits.
+_STEPS = 1500
 _MINING_SHARE, _FOLD_SHARE = 0.12, 0.3  # Of the steps, for the fits before the last.
 _GREY = 114  # Beyond an image, as in detection.
 _LOGITS = 4  # To a margin of 1.
 _LOWEST = 0.02
+_TINT = 0.05  # The spread of each band's gain.
 
 _log = logging.getLogger(__name__)
 
@@ -118,7 +119,9 @@ class NetworkSession(Session):
     ) -> list[Any]:
         learner, (own,), rng = self._learner, samples, np.random.default_rng(self.seed)
         used = ~np.isin(own.images, without)
-        odds = used * np.where(own.is_object, 3 / own.is_object[used].sum(), 1 / (~own.is_object[used]).sum())
+        # Three crops in four are around an object, and each class gets as many, however rare it is.
+        kinds = np.where(own.is_object, self._centre_classes(own), len(self.classes))
+        odds = used / np.bincount(kinds, used).clip(min=1)[kinds] * np.where(own.is_object, 3 / len(self.classes), 1)
         steps = learner.steps * (_MINING_SHARE if not final else _FOLD_SHARE if len(without) else 1)
         backgrounds = np.flatnonzero(used & ~own.is_object)
 
@@ -132,6 +135,15 @@ class NetworkSession(Session):
         anchors, done = np.array(learner.anchors, np.float32), _Schedule(steps, is_late)
         weights, biases = fit_network(batch, (len(anchors), len(self.classes)), done, self.seed, learner.gpu)
         return [AnchorModel(weights, biases, anchors, tuple(self.classes), learner.shrink)]
+
+    def _centre_classes(self, samples: Samples) -> NDArray[np.int64]:
+        """The class of the object that is nearest to the middle of each patch, or 0."""
+        classes = np.zeros(len(samples.rows), np.int64)
+        for row in np.flatnonzero(samples.is_object):
+            truth, middle = self.dataset.truths[samples.images[row]], _PATCH / 2 - samples.moves[row, :2]
+            centres = (truth.boxes[:, :2] + truth.boxes[:, 2:]) / 2 / self._learner.shrink
+            classes[row] = self.classes.index(truth.labels[abs(centres - middle).sum(axis=1).argmin()])
+        return classes
 
     def _crop(self, samples: Samples, row: int, background: int, rng: np.random.Generator) -> tuple[NDArray[Any], ...]:
         """A part of a patch, jittered, with its targets. A cut-out is laid on a background."""
@@ -147,7 +159,7 @@ class NetworkSession(Session):
         )
         centre = _PATCH / 2 + rng.uniform(-0.5, 0.5, 2) * (_PATCH - _CROP * abs(steps))
         (pixels,) = warp(patch, np.column_stack([np.diag(steps), centre])[None], (_CROP, _CROP))
-        gains = np.exp(rng.uniform(-0.3, 0.25) + rng.normal(0, 0.03, (3, 1, 1)))
+        gains = np.exp(rng.uniform(-0.3, 0.25) + rng.normal(0, _TINT, (3, 1, 1)))
         picture = (
             (pixels * (gains / 255).astype(np.float32)) + np.float32((1 - gains.mean()) * rng.uniform(0, 0.7))
         ).clip(0, 1)
