@@ -26,6 +26,8 @@ from slidewin.training.session import Session
 from slidewin.training.shapes import SPREAD, SPREAD_IF_MOVED, choose_shapes, turned
 from slidewin.training.variants import Variant, checked_variant
 
+_SPREADS = {"cascade": SPREAD_IF_MOVED, "hog": SPREAD}
+
 
 def train(
     dataset: Dataset,
@@ -108,21 +110,17 @@ def train(
         need("torch")
         session: Session = network_session(dataset, choose_shapes(dataset)[1], bool(mirror), rounds, gpu, seed)
     else:
-        one_window = window is not None or variant.exports or variant.boosting == "vector"
-        shapes, objects = choose_shapes(
-            dataset, math.inf if one_window else SPREAD if method == "hog" else SPREAD_IF_MOVED
-        )
+        spread = math.inf if window is not None or variant.needs_one_window else _SPREADS[method]
+        shapes, objects = choose_shapes(dataset, spread)
         reading, room = look_at(dataset, objects, bool(grey) or variant.reads_pixels_only)
         if check_number("turn", turn, 0, 180):
             shapes, objects = turned(shapes, objects, turn)
-        learners: Sequence[Learner]
-        if method == "hog":
-            reading, rounds = reading if reading.is_photo else Reading(3), 3 if rounds is None else rounds
-            learners = hog_learners(
-                shapes, reading.bands or 1, room > 0.06, window, cell, kernel == "rbf", rounds, seed
-            )
-        else:
-            learners = cascade_learners(shapes, reading.bands or 1, room, window, variant, prefer, rounds, seed)
+        reading = reading if reading.is_photo or method == "cascade" else Reading(3)
+        learners: Sequence[Learner] = (
+            cascade_learners(shapes, reading.bands or 1, room, window, variant, prefer, rounds, seed)
+            if method == "cascade"
+            else hog_learners(shapes, reading.bands or 1, room, window, cell, kernel == "rbf", rounds, seed)
+        )
         session = Session(dataset, shapes, objects, learners, reading, bool(mirror), seed)
     path = None if checkpoint is None else Path(checkpoint)
     options: dict[str, Any] = {"learners": session.learners, "mirror": mirror, "rounds": session.plan.rounds}

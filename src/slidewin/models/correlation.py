@@ -35,7 +35,7 @@ from slidewin.core.vector import (
 Size = tuple[int, int]
 
 _TILE_SIDES = sorted(factor * 2**power for factor in (4, 5, 6) for power in range(2, 13))
-_CACHED_SIDE = 256  # Larger tiles fall out of the cache.
+_CACHED_WIDTH, _CACHED_HEIGHT = 1024, 256  # Larger tiles fall out of the cache.
 _FAINT = 16.0  # Below this sum of squared deviations, the FFT's rounding can pass 0.0001.
 _KEPT_SPECTRA = 2**18  # The values of a template's spectra that are kept between calls.
 
@@ -105,7 +105,9 @@ class Correlation:
         width, height = self.window
         columns, rows = max(planes.shape[2] - width + 1, 0), max(planes.shape[1] - height + 1, 0)
         scores = np.empty(rows * columns + LANES, np.float32)
-        step = _tile_side(planes.shape[1], height, height) - height + 1  # A row of tiles at a time stays in the cache.
+        step = (
+            _tile_side(planes.shape[1], height, height, _CACHED_HEIGHT) - height + 1
+        )  # A row of tiles at a time stays in the cache.
         for top in range(0, rows if columns else 0, step):
             part = _Transformed(planes[:, top : top + step + height - 1], self.window, self.window, step + height - 1)
             self._map(part, (columns, min(step, rows - top)), _FAINT, scores[top * columns :])
@@ -132,12 +134,12 @@ class Correlation:
 
 
 @functools.lru_cache(maxsize=4096)
-def _tile_side(length: int, least: int, window: int) -> int:
+def _tile_side(length: int, least: int, window: int, cached: int) -> int:
     """The FFT length that covers `length` pixels, for windows from `least` to `window` long, at the least cost."""
 
     def cost(side: int) -> float:
         count = -(-max(length - least + 1, 1) // (side - window + 1))
-        return count * side * (math.log2(side) + 6) * (1 + 0.1 * max(math.log2(side / _CACHED_SIDE), 0))
+        return count * side * (math.log2(side) + 20) * (1 + 0.3 * max(math.log2(side / cached), 0))
 
     return int(min((side for side in _TILE_SIDES if side >= window + min(window // 8, LANES)), key=cost))
 
@@ -149,7 +151,10 @@ class _Transformed:
         from scipy import fft
 
         bands, height, width = planes.shape
-        self.tile = _tile_side(width, least[0], reach[0]), tile_height or _tile_side(height, least[1], reach[1])
+        self.tile = (
+            _tile_side(width, least[0], reach[0], _CACHED_WIDTH),
+            tile_height or _tile_side(height, least[1], reach[1], _CACHED_HEIGHT),
+        )
         self.steps = self.tile[0] - reach[0] + 1, self.tile[1] - reach[1] + 1
         self.planes = planes = frozen(np.ascontiguousarray(planes))
         fits = 255**2 * bands * reach[0] * reach[1] < 2**32  # Sums then wrap around and still differ rightly.

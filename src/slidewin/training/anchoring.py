@@ -10,10 +10,8 @@ from slidewin.models.anchors import Floats
 Boxes = NDArray[np.float64]
 
 _MOST_ANCHORS = 6
-_GOOD_FIT, _FAIR_FIT = (
-    0.75,
-    0.4,
-)  # IoUs: that the usual box should have with its anchor, and that a second choice needs.
+_GOOD_FIT = 0.65  # The IoU that nearly every box should have with its anchor.
+_FAIR_FIT = 0.4  # That which a second choice needs.
 _LEARNS_BOX = 0.25  # The nearness from which a place learns the object's box and class too.
 
 
@@ -38,9 +36,7 @@ def fits(sides: Boxes, anchors: NDArray[np.floating]) -> Boxes:
 def choose_anchors(sides: Boxes) -> Floats:
     """The fewest that fit the boxes well, by k-means with IoU as the likeness."""
     anchors = np.median(sides, axis=0)[None]
-    while (
-        len(anchors) < _MOST_ANCHORS and np.quantile(best := fits(sides, anchors).max(axis=1), 0.05) < _GOOD_FIT - 0.1
-    ):
+    while len(anchors) < _MOST_ANCHORS and np.quantile(best := fits(sides, anchors).max(axis=1), 0.05) < _GOOD_FIT:
         anchors = np.vstack([anchors, sides[np.argsort(best, kind="stable")[len(best) // 50]]])
         for _ in range(20):
             owners = fits(sides, anchors).argmax(axis=1)

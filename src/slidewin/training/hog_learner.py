@@ -21,17 +21,27 @@ _CELLS = 8  # Along the side of a square object.
 # of a few boxes are worth less each.
 _COST, _COST_OF_FEW = 3.0, 1.0
 _ENOUGH_FOR_SIGNS = 1000  # Telling dark-to-light from light-to-dark doubles the weights, and pays from here on.
+_ROOM = 0.06  # Around the usual object, as a share of its size, for a cell of context.
+_ROUNDS = 3
 _RBF_ROWS = 2500  # Of each kind.
 
 
 def hog_learners(
-    shapes: Sequence[Shape], bands: int, context: bool, window: Any, cell: int | None, rbf: bool, rounds: int, seed: int
+    shapes: Sequence[Shape],
+    bands: int,
+    room: float,
+    window: Any,
+    cell: int | None,
+    rbf: bool,
+    rounds: int | None,
+    seed: int,
 ) -> list["HogLearner"]:
     """A learner for each shape, all with one cell size. A given `window` has OpenCV's nine bins, and no context."""
     if cell is None:
         cell = 6 if window is None and min(shape.usual for shape in shapes) < 8 * _CELLS else 8
     cell, learners = check_whole("cell", cell, 2, 64), []
-    border, few = int(context and window is None), sum(shape.boxes for shape in shapes) < FEW
+    rounds = _ROUNDS if rounds is None else rounds
+    border, few = int(room > _ROOM and window is None), sum(shape.boxes for shape in shapes) < FEW
     for shape in shapes:
         width, height = (max(round(_CELLS * math.sqrt(shape.aspect) ** power), 2 - border) for power in (1, -1))
         size = (width + 2 * border) * cell, (height + 2 * border) * cell

@@ -177,7 +177,8 @@ class NetworkSession(Session):
             np.ones((side, side), np.float32),
         )
         for left, top, right, bottom in np.rint(in_cells(self.dataset.ignored[index].boxes)).clip(0).astype(int):
-            counted[top : bottom + 1, left : right + 1] *= right == 0 or bottom == 0
+            if right and bottom:
+                counted[top : bottom + 1, left : right + 1] = 0
         return picture, targets.nearness, targets.boxes, targets.classes, counted
 
     def scan(self, scorers: Sequence[Any]) -> Any:

@@ -24,6 +24,11 @@ class Variant(NamedTuple):
         return not {"channels", "gabor"} & {kind for name in self.features for kind in FAMILIES[name].kinds}
 
     @property
+    def needs_one_window(self) -> bool:
+        """Whether a class's objects share a window whatever their proportions, as an exported file has only one."""
+        return self.exports or self.boosting == "vector"
+
+    @property
     def exports(self) -> bool:
         """Whether OpenCV can express its models."""
         one_kind = "lbp" not in self.features or len(self.features) == 1
