@@ -20,7 +20,7 @@ def random_model(anchors, classes=("a", "b"), shrink=2):
     ]
     weights = tuple((rng.normal(size=shape) / np.prod(shape[1:]) ** 0.5).astype(np.float32) for shape in shapes)
     return AnchorModel(
-        weights, tuple(np.zeros(len(each), np.float32) for each in weights), np.float32(anchors), classes, shrink
+        weights, tuple(np.zeros(len(each), np.float32) for each in weights), np.float32(anchors), classes, shrink, 0.4
     )
 
 
@@ -53,7 +53,8 @@ def test_a_network_is_saved_and_exported_without_pytorch(command_line, portrait)
     assert len(found) > 20
     assert sw.detect("m.npz", image, 0.4) == found
     assert command_line("export", "m.npz", "-o", "m.onnx")[0] == 0
-    again = sw.detect(sw.load("m.onnx", backend="onnxruntime"), image, 0.4)
+    again = sw.detect(sw.load("m.onnx", backend="onnxruntime"), image)
+    assert again.scores.min() >= 0.4
     np.testing.assert_allclose(again.boxes[:10], found.boxes[:10], atol=0.05)
     assert again.labels[:10].tolist() == found.labels[:10].tolist()
     assert "as .onnx" in command_line("export", "m.npz", "-o", "m.xml")[2]

@@ -81,7 +81,8 @@ class AnchorNetwork:
         ]
         rows = graph.add("Reshape", graph.add("Concat", *columns, axis=3), np.array([1, -1, outputs]))
         whole = graph.finish(rows, [1, 3, side, side], [1, count * cells * cells, outputs])
-        helper.set_model_props(whole, {"task": "detect", "names": repr(dict(enumerate(model.classes)))})
+        names = repr(dict(enumerate(model.classes)))
+        helper.set_model_props(whole, {"task": "detect", "names": names, "slidewin_threshold": str(model.threshold)})
         return whole
 
 

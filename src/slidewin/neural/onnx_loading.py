@@ -11,7 +11,7 @@ import onnx
 
 from slidewin.core import limits
 from slidewin.core.coco import COCO_NAMES
-from slidewin.core.errors import SlidewinError, check_choice, check_pair
+from slidewin.core.errors import SlidewinError, check_choice, check_number, check_pair
 from slidewin.neural import engines, layouts
 from slidewin.neural.engines import Engine, OnnxRuntime, OpenVino
 from slidewin.neural.graph import Graph
@@ -67,7 +67,8 @@ def _inspect(model: onnx.ModelProto, names: Sequence[str] | None, on_cpu: bool) 
         raise SlidewinError(f"it has {count} classes, but {len(names)} names were given")
     classes = names or own_names or (COCO_NAMES if count == len(COCO_NAMES) else map(str, range(count or 0)))
     feed = dataclasses.replace(network.feed, is_yolox=layout.is_yolox)
-    return dataclasses.replace(network, classes=tuple(classes), feed=feed), body
+    threshold = check_number("its threshold", float(metadata.get("slidewin_threshold", network.threshold)), 0, 1)
+    return dataclasses.replace(network, classes=tuple(classes), feed=feed, threshold=threshold), body
 
 
 def _own_names(metadata: dict[str, str]) -> list[str]:
