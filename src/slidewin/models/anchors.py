@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidewin.core.errors import SlidewinError, check_number, check_whole
+from slidewin.models.scores import logistic
 
 Floats = NDArray[np.float32]
 
@@ -59,7 +60,7 @@ class AnchorModel:
     def decode(self, output: Floats, threshold: float) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """The boxes, scores and class ids in one picture's `(anchors * outputs, rows, columns)`."""
         table = output.reshape(len(self.anchors), -1, *output.shape[1:])
-        objectness = 0.5 + 0.5 * np.tanh(table[:, OBJECTNESS] / 2)
+        objectness = logistic(table[:, OBJECTNESS])
         anchor, row, column = np.nonzero(objectness >= threshold)
         rows = table[anchor, :, row, column].astype(np.float64)
         centres = (np.stack([column, row], axis=1) + 0.5 + rows[:, :2]) * self.cell

@@ -12,7 +12,7 @@ from slidewin.core.detections import DEFAULT_LABEL
 from slidewin.core.errors import SlidewinError, check_pair
 from slidewin.core.protocols import Hits, Strips
 from slidewin.core.threads import lock_for
-from slidewin.models.scores import from_margins
+from slidewin.models.scores import logistic
 
 _BATCH_BYTES = 4 * 2**20
 
@@ -104,6 +104,6 @@ def _probabilities(classifier: Any, label: str) -> Callable[[Any], ArrayLike]:
 
     def squashed(rows: Any) -> ArrayLike:
         margins = classifier.decision_function(rows)
-        return from_margins(margins[:, index] if margins.ndim == 2 else margins * (2 * index - 1), (1, 0))
+        return logistic(margins[:, index] if margins.ndim == 2 else margins * (2 * index - 1))
 
     return squashed

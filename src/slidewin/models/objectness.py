@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from slidewin.core.detections import DEFAULT_LABEL
 from slidewin.core.protocols import Hits, Strips
+from slidewin.models.score_maps import hits_in_maps
 
 MARGIN = 3
 """The pixels of surroundings on each side of the window's object."""
@@ -23,10 +24,9 @@ class Objectness:
     bands: int = 1
 
     def score(self, strips: Strips, threshold: float) -> Hits:
-        places, scores, (width, height) = [np.empty((0, 3), np.int64)], [np.empty(0)], self.window
-        for strip, (*_, columns, rows, stride) in enumerate(strips.grids.tolist()):
-            if columns * rows == 0:
-                continue
+        width, height = self.window
+
+        def scores_of(strip: int, columns: int, rows: int, stride: int) -> NDArray[np.float64]:
             if (key := (Objectness, strip)) not in strips.shared:
                 strips.shared[key] = _edge_integral(strips.planes(strip)[0])
             y, x = np.ogrid[: rows * stride : stride, : columns * stride : stride]
@@ -39,11 +39,9 @@ class Objectness:
                 for gap in (0, near)
             )
             area = (width - 2 * near) * (height - 2 * near)
-            own = inside / area / (inside / area + (whole - inside) / (width * height - area) + _FLAT)
-            row, column = np.nonzero(own >= threshold)
-            places.append(np.stack([np.full_like(row, strip), column, row], axis=1))
-            scores.append(own[row, column])
-        return Hits(np.concatenate(places), np.concatenate(scores))
+            return np.asarray(inside / area / (inside / area + (whole - inside) / (width * height - area) + _FLAT))
+
+        return hits_in_maps(strips, threshold, scores_of)
 
 
 def _edge_integral(grey: NDArray[np.uint8]) -> NDArray[np.int64]:

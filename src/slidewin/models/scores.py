@@ -1,6 +1,7 @@
 """Between a trained model's margins and its scores."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +17,14 @@ def check_line(line: Line | None) -> None:
         raise SlidewinError("its scores do not rise with the margin")
 
 
+def logistic(logits: NDArray[Any]) -> NDArray[Any]:
+    """In the form that cannot overflow."""
+    return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
+
+
 def from_margins(margins: NDArray[np.float64], line: Line | None) -> NDArray[np.float64]:
     """The logistic function of a line in the margins. With no line, the margins are the scores."""
-    return margins if line is None else 0.5 + 0.5 * np.tanh((line[0] * margins + line[1]) / 2)
+    return margins if line is None else logistic(line[0] * margins + line[1])
 
 
 def least_margin(threshold: float, line: Line | None) -> float:

@@ -16,6 +16,8 @@ from slidewin.core.errors import SlidewinError, check_choice, check_pair, check_
 from slidewin.core.pixels import to_planes
 from slidewin.core.protocols import Hits, Strips
 from slidewin.core.threads import get_threads
+from slidewin.models.score_maps import hits_in_maps
+from slidewin.models.scores import logistic
 from slidewin.neural.dense import DenseGraph
 from slidewin.neural.torch_runtime import torch_on
 
@@ -97,7 +99,7 @@ class Convolutional(Sequence[Any]):
         if self._is_squashed:
             return raw
         if raw.shape[-1] == 1:
-            return np.asarray(0.5 + 0.5 * np.tanh(raw / 2))
+            return logistic(raw)
         odds = np.exp(raw - raw.max(axis=-1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
 
@@ -183,16 +185,12 @@ class _ClassScorer:
         return self.network.score_crops(crops)[:, self.output]
 
     def score(self, strips: Strips, threshold: float) -> Hits:
-        places, scores = [np.empty((0, 3), np.int64)], [np.empty(0)]
-        for strip, (*_, columns, rows, stride) in enumerate(strips.grids.tolist()):
-            if columns * rows:
-                if (key := (id(self.network), strip)) not in strips.shared:
-                    strips.shared[key] = self.network.score_planes(strips.planes(strip), stride)
-                own = strips.shared[key][:rows, :columns, self.output]
-                row, column = np.nonzero(own >= threshold)
-                places.append(np.stack([np.full_like(row, strip), column, row], axis=1))
-                scores.append(own[row, column])
-        return Hits(np.concatenate(places), np.concatenate(scores))
+        def scores_of(strip: int, columns: int, rows: int, stride: int) -> Floats:
+            if (key := (id(self.network), strip)) not in strips.shared:
+                strips.shared[key] = self.network.score_planes(strips.planes(strip), stride)
+            return np.asarray(strips.shared[key][:rows, :columns, self.output])
+
+        return hits_in_maps(strips, threshold, scores_of)
 
 
 def _foreground(classes: Sequence[str] | None, count: int, background: int | str | None) -> list[tuple[int, str]]:

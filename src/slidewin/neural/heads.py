@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from slidewin.models.scores import logistic
 from slidewin.neural.branches import Branch
 from slidewin.neural.engines import Tensor
 from slidewin.neural.layouts import Candidates, Kind, Layout, corners
@@ -119,7 +120,7 @@ def _places(cells: Tensor, columns: int) -> Tensor:
 
 
 def _sigmoid(logits: Tensor) -> Tensor:
-    return np.asarray(0.5 + 0.5 * np.tanh(logits.astype(np.float64) / 2))
+    return logistic(logits.astype(np.float64))
 
 
 def _logit(chance: float) -> float:
