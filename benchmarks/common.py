@@ -4,11 +4,19 @@ import contextlib
 import io
 import json
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
 SHARED = Path(os.environ.get("SLIDEWIN_DATA", Path(__file__).parents[2] / "shared"))
 DATA = SHARED / "data"
+YOLO = SHARED / "models" / "yolo26n.onnx"
+
+
+def chosen(*parts):
+    """The functions that the command line names, or all."""
+    return [part for part in parts if part.__name__ in sys.argv[1:] or len(sys.argv) == 1]
 
 
 def decoded(data):
@@ -49,6 +57,32 @@ def in_turns(*jobs, seconds=1.0, least=2):
             job()
             taken.append(time.perf_counter() - begun)
     return [min(taken) for taken in times]
+
+
+# A child's peak memory starts at its parent's, so a small process starts the command.
+_MEASURE = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+process = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+_, status, usage = os.wait4(process.pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+sys.exit(status > 0)
+"""
+
+
+def measure(*arguments, repeats=1, env=None):
+    """The best seconds and the most megabytes of a `slidewin` command."""
+    command = sys.executable, "-c", _MEASURE, Path(sys.executable).with_name("slidewin"), *map(str, arguments)
+    runs = [subprocess.run(command, capture_output=True, text=True, env=env) for _ in range(repeats)]
+    if runs[-1].returncode:
+        sys.exit(runs[-1].stderr)
+    times, peaks = zip(*(map(float, run.stdout.split()) for run in runs), strict=True)
+    return min(times), max(peaks)
+
+
+def cost(seconds, megabytes):
+    """`measure`'s figures as two cells."""
+    return f"{seconds:.{2 if seconds < 10 else 0}f} s", f"{megabytes:.0f} MB"
 
 
 def row(*cells):

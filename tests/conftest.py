@@ -9,6 +9,8 @@ from PIL import Image
 
 import slidewin as sw
 from slidewin import cli
+from slidewin.detection import parts
+from slidewin.survey import finding
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -74,6 +76,15 @@ def command_line(tmp_path, monkeypatch, capsys):
         return stop.value.code, *capsys.readouterr()
 
     return call
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    """Divides a raster of a megapixel as one of a hundred would be."""
+    for module in (parts, finding):
+        monkeypatch.setattr(module, "WHOLE_PIXELS", 300**2)
+    monkeypatch.setattr(parts, "_SIDE", 250)
+    monkeypatch.setattr(parts, "_STRIP", (900, 64))
 
 
 @pytest.fixture(autouse=True)

@@ -12,9 +12,9 @@ from PIL import Image, ImageFile
 from slidewin import Detections, SlidewinError, read_image
 from slidewin.core import limits
 from slidewin.io.coco_results import CocoIds
+from slidewin.io.headers import read_header
 from slidewin.io.labels import read_dataset, read_results
 from slidewin.io.results import Result, write_results
-from slidewin.io.sizes import image_size
 
 BOX = [10, 20, 50, 60]
 YOLO = "0 0.15 0.4 0.2 0.4\n"
@@ -221,7 +221,7 @@ def test_sizes_are_upright_and_need_no_decoding(tmp_path, monkeypatch, suffix, o
     PIXELS.save(path, exif=exif)
     expected = read_image(path).shape[1::-1]
     monkeypatch.setattr(ImageFile.ImageFile, "load", None)
-    assert image_size(path) == expected == ((100, 200) if orientation == 6 else (200, 100))
+    assert read_header(path).size == expected == ((100, 200) if orientation == 6 else (200, 100))
 
 
 @pytest.mark.parametrize(
@@ -346,7 +346,8 @@ def test_own_results_come_back(tmp_path, name):
 def test_coco_results(tmp_path):
     labels = make(tmp_path / "set", {"l.json": coco("images/a.png"), "images/a.png": None})
     dataset, found, out = read_dataset(labels), Detections([BOX], [0.5], "cat"), tmp_path / "out.coco.json"
-    write_results([Result("x/a.png", (200, 100), found)], out, CocoIds(["cat"], labels / "l.json").write)
+    with out.open("w") as file:
+        CocoIds(["cat"], labels / "l.json").write([Result("x/a.png", (200, 100), found)], file)
     assert (
         read_results(out, dataset, labels) == read_results(out, dataset, labels / "l.json") == {"images/a.png": found}
     )

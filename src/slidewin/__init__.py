@@ -7,6 +7,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from slidewin.core.version import VERSION
+
 if TYPE_CHECKING:
     from slidewin.api.detecting import detect, detect_all
     from slidewin.api.evaluating import evaluate
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from slidewin.api.loading import load, save
     from slidewin.api.matching import Template, Templates, match
     from slidewin.api.proposing import Proposals
+    from slidewin.api.surveying import Survey
     from slidewin.api.training import train
     from slidewin.api.tuning import tune
     from slidewin.core.dataset import Dataset
@@ -29,11 +32,13 @@ if TYPE_CHECKING:
     from slidewin.io.drawing import draw, draw_coverage
     from slidewin.io.images import read_image
     from slidewin.io.labels import read_dataset
+    from slidewin.io.results import Result
     from slidewin.io.settings import read_settings
     from slidewin.models.crops import Crops
     from slidewin.neural.convolutional import Convolutional
+    from slidewin.survey.report import report
 
-__version__ = "0.2.0"
+__version__ = VERSION
 
 __all__ = [
     "Convolutional",
@@ -42,8 +47,10 @@ __all__ = [
     "Detections",
     "Matches",
     "Proposals",
+    "Result",
     "Scan",
     "SlidewinError",
+    "Survey",
     "Template",
     "Templates",
     "Tiling",
@@ -64,6 +71,7 @@ __all__ = [
     "read_dataset",
     "read_image",
     "read_settings",
+    "report",
     "save",
     "set_threads",
     "tile_grid",
@@ -83,6 +91,9 @@ _HOMES = {
     "core.matches": ("Matches",),
     "api.proposing": ("Proposals",),
     "neural.convolutional": ("Convolutional",),
+    "api.surveying": ("Survey",),
+    "survey.report": ("report",),
+    "io.results": ("Result",),
     "api.training": ("train",),
     "api.tuning": ("tune",),
     "core.dataset": ("Dataset",),

@@ -3,89 +3,83 @@
 import dataclasses
 import difflib
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slidewin.api.loading import load
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, check_number, check_pair
-from slidewin.core.pixels import PHOTO
+from slidewin.core.pixels import PHOTO, Reading
 from slidewin.core.protocols import Detector
-from slidewin.core.threads import Result, parallel_stream
-from slidewin.detection.tiling import Tiling
-from slidewin.io.images import ImageLike, memory_share, read_image
+from slidewin.io.images import ImageLike
 from slidewin.io.regions import read_region
 from slidewin.models.function import FunctionNetwork
+from slidewin.survey.finding import find, find_all
+from slidewin.survey.search import Search
 
 
-def detect(model: Any, image: ImageLike, threshold: float | None = None, **options: Any) -> Detections:
+def detect(
+    model: Any, image: ImageLike, threshold: float | None = None, *, client: Any = None, **options: Any
+) -> Detections:
     """Find objects in an image.
 
     Args:
         model: what `load` gives or takes, or a `Scan`.
-        image: a path, a PIL image, or a grey or RGB array.
+        image: a path, a PIL image, or a grey or RGB array. A GeoTIFF or a large TIFF is read a part at a time.
         threshold: the lowest score to keep. By default, the model's own.
+        client: a Dask client, or a scheduler's address, whose workers share a raster's parts.
         classes: the labels to keep. By default, all.
         region: keep only boxes whose centre lies in these polygons or this mask; see `regions.read_region`.
         exclude: leave out the boxes whose centre lies there.
+        bands: the image's bands to use, counted from 1, such as `(3, 2, 1)` for red, green and blue.
+        value_range: the values of a 16-bit or float image that become 0 and 255.
         options: any setting of the model, which is a `Scan` or a `Tiling`, such as `zoom`, for this call.
     """
-    return Search(model, threshold, **options)(image)
+    search = make_search(model, threshold, **options)
+    if client is None:
+        return find(search, image)[1]
+    (found,) = find_all(search, [image], client)
+    return found
 
 
 def detect_all(
-    model: Any, images: Iterable[ImageLike], threshold: float | None = None, **options: Any
+    model: Any, images: Iterable[ImageLike], threshold: float | None = None, *, client: Any = None, **options: Any
 ) -> Iterator[Detections]:
     """`detect` for each image, in order. It is faster than a loop, as it reads and detects several at once."""
-    search = Search(model, threshold, **options)
+    search = make_search(model, threshold, **options)
     if isinstance(images, str) or not isinstance(images, Iterable):
         raise SlidewinError(f"images={images!r} is not usable; give a list of images, or use detect for one")
-    return search.stream(search, images)
+    return find_all(search, images, client)
 
 
-class Search:
+def make_search(
+    model: Any,
+    threshold: float | None = None,
+    classes: str | Iterable[str] | None = None,
+    region: Any = None,
+    exclude: Any = None,
+    bands: Sequence[int] | None = None,
+    value_range: Sequence[float] | None = None,
+    **settings: Any,
+) -> Search:
     """`detect` with everything but the image checked and fixed."""
-
-    def __init__(
-        self,
-        model: Any,
-        threshold: float | None = None,
-        classes: str | Iterable[str] | None = None,
-        region: Any = None,
-        exclude: Any = None,
-        **settings: Any,
-    ) -> None:
-        self.detector = _with_settings(model if isinstance(model, Detector) else load(model), settings)
-        self._threshold = (
-            self.detector.threshold if threshold is None else check_number("threshold", threshold, -math.inf)
+    detector = _with_settings(model if isinstance(model, Detector) else load(model), settings)
+    reading = getattr(detector, "reading", PHOTO)
+    if bands is not None or value_range is not None:
+        reading = reading._replace(chosen=reading.chosen if bands is None else bands, span=value_range)
+        reading.check()
+        reading = Reading(
+            *reading[:2], *(None if each is None else tuple(np.asarray(each).tolist()) for each in reading[2:])
         )
-        self._classes = None if classes is None else _known_classes(classes, self.detector.classes)
-        self._regions = [
-            (read_region(each), keep) for each, keep in ((region, True), (exclude, False)) if each is not None
-        ]
-
-    def stream(self, job: Callable[[Any], Result], images: Iterable[ImageLike]) -> Iterator[Result]:
-        """`map(job, images)`, on several images at once unless the model must be called from one thread."""
-        if isinstance(self.detector, Tiling) and not self.detector.network.concurrent:
-            return map(job, images)
-        return parallel_stream(job, images, memory_share)
-
-    def read(self, image: ImageLike) -> NDArray[np.uint8]:
-        """The image as this model sees it."""
-        return read_image(image, getattr(self.detector, "reading", PHOTO))
-
-    def __call__(self, image: ImageLike) -> Detections:
-        pixels = self.read(image)
-        found = self.detector.detect(pixels, self._threshold)
-        if self._classes is not None:
-            found = found.of_classes(self._classes)
-        for region, keep in self._regions:
-            centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
-            found = found[region.contains(centres, (pixels.shape[1], pixels.shape[0])) == keep]
-        return found
+    return Search(
+        detector,
+        detector.threshold if threshold is None else check_number("threshold", threshold, -math.inf),
+        reading,
+        None if classes is None else _known_classes(classes, detector.classes),
+        *(None if each is None else read_region(each) for each in (region, exclude)),
+    )
 
 
 def _with_settings(detector: Any, settings: dict[str, Any]) -> Detector:
@@ -100,16 +94,16 @@ def _with_settings(detector: Any, settings: dict[str, Any]) -> Detector:
     return changed
 
 
-def _known_classes(classes: str | Iterable[str], known: tuple[str, ...]) -> set[str]:
+def _known_classes(classes: str | Iterable[str], known: tuple[str, ...]) -> tuple[str, ...]:
     names = [classes] if isinstance(classes, str) else list(map(str, classes))
     if not known:
-        return set(names)
+        return tuple(dict.fromkeys(names))
     by_case = {name.casefold(): name for name in known} | {name: name for name in known}
-    wanted = set()
+    wanted = []
     for name in names:
         match = by_case.get(name) or by_case.get(name.strip().casefold())
         if match is None:
             near = difflib.get_close_matches(name, known) or known
             raise SlidewinError(f"the model has no class {name!r}; try {', '.join(near)}")
-        wanted.add(match)
-    return wanted
+        wanted.append(match)
+    return tuple(dict.fromkeys(wanted))

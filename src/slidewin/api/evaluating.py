@@ -1,27 +1,27 @@
 """`evaluate`, for a model or for results."""
 
+import dataclasses
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from slidewin.api.detecting import Search
+from slidewin.api.detecting import make_search
 from slidewin.core.dataset import Dataset
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, check_number
+from slidewin.core.progress import Progress
 from slidewin.detection.scan import Scan, Size
 from slidewin.evaluation.figures import Evaluation, check_iou
 from slidewin.evaluation.matching import Matcher
 from slidewin.evaluation.naming import by_image, pair_classes, renamed
-from slidewin.io.images import ImageLike
+from slidewin.survey.finding import find
+from slidewin.survey.search import Search
 
 LOWEST_SCORE = 0.01
 """Models are run down to this score, so that the curves are whole."""
-
-Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
-"""Is given items, their number and a description, and passes the items on."""
 
 
 def evaluate(
@@ -61,7 +61,7 @@ def evaluate(
         matcher = compare(dataset, found, (), wanted)
         return Evaluation(matcher, iou, -math.inf if threshold is None else threshold)
     search, threshold = deep_search(model_or_results, dataset, threshold, wanted, settings)
-    results = search.stream(lambda image: sized(search, image), dataset.images)
+    results = search.stream(lambda image: find(search, image), dataset.images)
     sizes, found_in = zip(*(progress(results, len(dataset), "Detecting") if progress else results), strict=True)
     matcher = compare(dataset, found_in, search.detector.classes, wanted)
     return Evaluation(matcher, iou, threshold, count_windows(search.detector, sizes))
@@ -99,18 +99,11 @@ def deep_search(
     model: Any, dataset: Dataset, threshold: float | None, wanted: list[str] | None, settings: Mapping[str, Any]
 ) -> tuple[Search, float]:
     """A search down to `LOWEST_SCORE`, and the threshold to count at. Classes that cannot pair fail at once."""
-    detector = Search(model, classes=wanted, **settings).detector
+    search = make_search(model, classes=wanted, **settings)
+    detector = search.detector
     pair_classes(_chosen(detector.classes, wanted) if detector.classes else (), dataset)
     threshold = detector.threshold if threshold is None else threshold
-    lowest = min(threshold, LOWEST_SCORE)
-    areas = {name: settings.get(name) for name in ("region", "exclude")}
-    return Search(detector, lowest if math.isfinite(lowest) else None, **areas), threshold
-
-
-def sized(search: Search, image: ImageLike) -> tuple[Size, Detections]:
-    """An image's size and what is found in it."""
-    pixels = search.read(image)
-    return (pixels.shape[1], pixels.shape[0]), search(pixels)
+    return dataclasses.replace(search, threshold=min(threshold, LOWEST_SCORE), classes=None), threshold
 
 
 def compare(dataset: Dataset, found: Sequence[Detections], known: Sequence[str], wanted: list[str] | None) -> Matcher:
@@ -143,4 +136,4 @@ def _chosen(names: Sequence[str], wanted: list[str] | None) -> Sequence[str]:
 
 def _is_results(given: Any) -> bool:
     is_path = isinstance(given, str | os.PathLike) and not str(given).startswith("hf:")
-    return isinstance(given, Mapping) or (is_path and Path(given).suffix.lower() in (".csv", ".json"))
+    return isinstance(given, Mapping) or (is_path and Path(given).suffix.lower() in (".csv", ".json", ".geojson"))

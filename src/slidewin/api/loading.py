@@ -83,6 +83,7 @@ def save(model: Detector, path: str | os.PathLike[str]) -> None:
     ):
         raise SlidewinError("only models that slidewin trained, with a merge that has a name, can be saved")
     settings = {field.name: np.array(getattr(model, field.name)).tolist() for field in dataclasses.fields(model)[1:]}
+    settings = {name: value for name, value in settings.items() if name != "bands" or value}
     write_model(Path(path), model.scorers if isinstance(model, Scan) else cast(AnchorModel, network), settings)
 
 

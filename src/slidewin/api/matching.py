@@ -1,5 +1,7 @@
 """`match`, and templates as a model or a scorer."""
 
+import os
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -53,6 +55,8 @@ class Templates(Matcher):
         iou: float = 0.3,
     ) -> None:
         super().__init__(read_templates(template, mask), scales, angles, exhaustive, iou)
+        given = [*template, mask] if isinstance(template, list | tuple) else [template, mask]
+        self.files = [Path(each) for each in given if isinstance(each, str | os.PathLike)]  # Not to be drawn over.
 
 
 class Template(Correlation):

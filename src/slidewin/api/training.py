@@ -13,14 +13,16 @@ from slidewin.core.dataset import Dataset
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, check_choice, check_number, check_whole, need
 from slidewin.core.pixels import Reading
+from slidewin.core.progress import Progress, silently
 from slidewin.core.protocols import Detector
-from slidewin.io.results import Result, write_results
+from slidewin.io.results import write_results
 from slidewin.training.appearance import look_at
 from slidewin.training.checkpoint import fingerprint
+from slidewin.training.chips import in_chips, on_whole
 from slidewin.training.extending import extended
 from slidewin.training.hog_learner import hog_learners
 from slidewin.training.learner import Learner
-from slidewin.training.loop import Loop, Progress
+from slidewin.training.loop import Loop
 from slidewin.training.preferences import cascade_learners
 from slidewin.training.session import Session
 from slidewin.training.shapes import SPREAD, SPREAD_IF_MOVED, choose_shapes, turned
@@ -46,6 +48,7 @@ def train(
     rounds: int | None = None,
     mirror: bool = True,
     grey: bool = False,
+    bands: Sequence[int] | None = None,
     kernel: str = "linear",
     window: tuple[int, int] | None = None,
     cell: int | None = None,
@@ -70,6 +73,7 @@ def train(
             objects that are about as wide as tall.
         extend: a trained cascade, or its file, whose errors on this data set are to be mended. It has no other option.
         grey: ignore the colour of RGB images. The model is then faster, and works as well on grey images.
+        bands: the bands of the images to use, counted from 1. The model remembers them. By default, all.
         minutes: stop mining early enough to end in about this time.
         rounds: the most rounds of mining hard negatives.
         mirror: whether an object's mirror image is one too. It is not for text or arrows.
@@ -100,19 +104,22 @@ def train(
         raise SlidewinError("the method is cnn, but turn, grey and window are for cascade and hog")
     seed, rounds = check_whole("seed", seed, 0), None if rounds is None else check_whole("rounds", rounds, 0, 100)
     seconds = None if minutes is None else 60 * check_number("minutes", minutes, 0)
+    if bands is not None:
+        Reading(len(bands := tuple(bands)) if method == "cascade" and bands else 3, chosen=bands).check()
+    dataset = in_chips(dataset)
     if extend is not None:
-        if wants_cascade or turn or grey or window is not None:
+        if wants_cascade or bands or turn or grey or window is not None:
             raise SlidewinError("a model that is extended keeps its method, features and windows; leave those out")
-        return extended(load(extend), dataset, bool(mirror), seed, progress or _silently)
+        return extended(load(extend), dataset, bool(mirror), seed, progress or silently)
     if method == "cnn":
         from slidewin.training.network_session import network_session
 
-        need("torch")
-        session: Session = network_session(dataset, choose_shapes(dataset)[1], bool(mirror), rounds, gpu, seed)
+        need("torch", extra="torch")
+        session: Session = network_session(dataset, choose_shapes(dataset)[1], bands, bool(mirror), rounds, gpu, seed)
     else:
         spread = math.inf if window is not None or variant.needs_one_window else _SPREADS[method]
         shapes, objects = choose_shapes(dataset, spread)
-        reading, room = look_at(dataset, objects, bool(grey) or variant.reads_pixels_only)
+        reading, room = look_at(dataset, objects, bool(grey) or variant.reads_pixels_only, bands)
         if check_number("turn", turn, 0, 180):
             shapes, objects = turned(shapes, objects, turn)
         reading = reading if reading.is_photo or method == "cascade" else Reading(3)
@@ -124,16 +131,13 @@ def train(
         session = Session(dataset, shapes, objects, learners, reading, bool(mirror), seed)
     path = None if checkpoint is None else Path(checkpoint)
     options: dict[str, Any] = {"learners": session.learners, "mirror": mirror, "rounds": session.plan.rounds}
-    options |= {name: value for name, value in (("ranges", session.reading.ranges), ("turn", turn)) if value}
+    options |= {
+        name: value for name, value in (("ranges", session.reading.ranges), ("turn", turn), ("bands", bands)) if value
+    }
     key = fingerprint(dataset, options) if path else ""
-    model, suspects = Loop(session, seconds, path, key, progress or _silently, start).run()
+    model, suspects = Loop(session, seconds, path, key, progress or silently, start).run()
     if unlabelled is not None and suspects:
-        write_results(
-            (Result(name, (0, 0), Detections([box], labels=label)) for name, label, box in suspects), Path(unlabelled)
-        )
+        rows = (on_whole(dataset, name, Detections([box], labels=label)) for name, label, box in suspects)
+        write_results(rows, Path(unlabelled))
         logging.getLogger(__name__).info("The probable unlabelled objects are listed in %s.", unlabelled)
     return model
-
-
-def _silently(items: Iterable[Any], total: int, description: str) -> Iterable[Any]:
-    return items

@@ -10,27 +10,28 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
-from slidewin.api.detecting import Search
 from slidewin.api.evaluating import (
     LOWEST_SCORE,
-    Progress,
     as_dataset,
     as_names,
     compare,
     count_windows,
     deep_search,
-    sized,
 )
 from slidewin.core.boxes import areas
 from slidewin.core.dataset import Dataset
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, check_number, check_whole
+from slidewin.core.progress import Progress
 from slidewin.detection import merging
+from slidewin.detection.parts import WHOLE_PIXELS
 from slidewin.detection.scan import Scan, Size
 from slidewin.detection.tiling import Tiling
 from slidewin.evaluation.figures import Evaluation, check_iou
 from slidewin.evaluation.search import Settings, Trial, climb, space_of
 from slidewin.io.images import ImageLike
+from slidewin.survey.finding import find
+from slidewin.survey.search import Search
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,7 +120,7 @@ class _Bench:
 
     def start(self, deadline: float) -> None:
         """Try the unchanged model. Later trials end at the deadline."""
-        self._search({})(self._dataset.images[0])  # Compiling and loading are not part of a trial's time.
+        find(self._search({}), self._dataset.images[0])  # Compiling and loading are not part of a trial's time.
         self._run({})
         self._deadline = deadline
 
@@ -131,7 +132,8 @@ class _Bench:
             room = 0 if self.stopped else self._limit - len(self.trials)
             if len(new) > room and not self.stopped:
                 self.stopped = f"the limit of {self._limit} trials was reached"
-            if isinstance(self.detector, Scan) and len(new[:room]) > 1 and not {"region", "exclude"} & {*self._held}:
+            is_plain = max(map(math.prod, self._sizes)) <= WHOLE_PIXELS and not {"region", "exclude"} & {*self._held}
+            if isinstance(self.detector, Scan) and len(new[:room]) > 1 and is_plain:
                 self._run_merges(new[:room])
             else:
                 for settings in new[:room]:
@@ -163,7 +165,7 @@ class _Bench:
 
     def _run(self, settings: Settings) -> None:
         search = self._search(settings)
-        results, seconds = self._timed(search, lambda image: sized(search, image))
+        results, seconds = self._timed(search, lambda image: find(search, image))
         sizes, found = zip(*results, strict=True)
         self._sizes = Counter(sizes)
         self._record(settings, found, seconds)
@@ -190,7 +192,7 @@ class _Bench:
             return Detections()
 
         clock = [time.perf_counter()]
-        size, _ = sized(self._search(settings | {"merge": catch}), image)
+        size, _ = find(self._search(settings | {"merge": catch}), image)
         clock.append(time.perf_counter())
         found = []
         for method in methods:

@@ -9,11 +9,12 @@ from typing import Annotated
 import typer
 
 import slidewin
-from slidewin.cli.console import say
+from slidewin.cli.console import say, stop_progress
 from slidewin.cli.detect import detect
 from slidewin.cli.evaluate import evaluate
 from slidewin.cli.export import export
 from slidewin.cli.match import match
+from slidewin.cli.report import report
 from slidewin.cli.train import train
 from slidewin.cli.tune import tune
 from slidewin.core.errors import SlidewinError
@@ -27,6 +28,7 @@ app = typer.Typer(
 )
 app.command(no_args_is_help=True)(detect)
 app.command(no_args_is_help=True)(match)
+app.command(no_args_is_help=True)(report)
 app.command(no_args_is_help=True)(train)
 app.command("eval", no_args_is_help=True)(evaluate)
 app.command(no_args_is_help=True)(tune)
@@ -70,4 +72,5 @@ def main() -> None:
         say(f"error: {error}")
         sys.exit(1)
     finally:
+        stop_progress()
         gc.freeze()  # Spares the collection at exit.

@@ -1,89 +1,79 @@
-"""Runs a search over files and folders, and reports."""
+"""Runs a survey for `detect` and `match`, and prints what it finds."""
 
+import itertools
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-from slidewin.api.detecting import Search
+from typer import Exit
+
+from slidewin.api.surveying import Survey
 from slidewin.cli.console import printable, say, with_progress
 from slidewin.cli.options import allow_large_images
-from slidewin.cli.pictures import Pictures
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError
-from slidewin.io.folders import find_images
-from slidewin.io.results import Result, Writer, extra_columns, write_csv, write_results
+from slidewin.io.results import Result, extra_columns, write_csv
+from slidewin.io.videos import is_video
 
 _MAX_LISTED = 20
 
 
-class _NothingRead(Exception):
-    """Stops a run before its empty results replace an earlier file."""
+def run_batch(
+    model: Any, inputs: list[Path], output: Path | None, counts: Path | None, coco_ids: Path | None, **options: Any
+) -> None:
+    """Process every input that can be read. The exit status is 1 if one could not."""
+    failures = 0
 
-
-class Batch:
-    """One run of a command over its inputs, leaving out the subfolder `skip`."""
-
-    def __init__(self, search: Search, inputs: list[Path], skip: Path | None) -> None:
-        allow_large_images()
-        self._search, self._failed = search, False
-        self.paths = find_images(inputs, self._complain, skip)
-
-    def run(self, output: Path | None, writer: Writer | None, pictures: Pictures | None) -> bool:
-        """Process every image that can be read. Returns whether all could."""
-        results = self._results(pictures)
-        try:
-            if output == Path("-"):
-                write_csv(results, sys.stdout)
-            elif output:
-                write_results(self._summarised(results), output, writer)
-                say(f"Wrote {output}")
-            else:
-                for result in self._summarised(results):
-                    if len(self.paths) == 1:
-                        _list_boxes(result.found)
-        except _NothingRead:
-            return False
-        if pictures and pictures.place.exists():
-            say(f"Wrote {pictures.place}")
-        return not self._failed
-
-    def _complain(self, error: SlidewinError) -> None:
-        self._failed = True
+    def complain(error: SlidewinError) -> None:
+        nonlocal failures
+        failures += 1
         say(f"error: {error}")
 
-    def _results(self, pictures: Pictures | None) -> Iterator[Result]:
-        def process(path: Path) -> tuple[Result | None, SlidewinError | None]:
-            result = None
-            try:
-                image = self._search.read(path)
-                result = Result(str(path), (image.shape[1], image.shape[0]), self._search(image))
-                if pictures:
-                    pictures.write(path, image, result.found)
-            except SlidewinError as error:
-                return result, error if str(path) in str(error) else SlidewinError(f"{path}: {error}")
-            return result, None
+    allow_large_images()
+    survey, prints_csv = (
+        Survey(model, inputs, on_error=complain, progress=with_progress, **options),
+        output == Path("-"),
+    )
+    results = survey.run(None if prints_csv else output, counts, coco_ids)
+    if first := list(itertools.islice(results, 1)):
+        if prints_csv:
+            write_csv(itertools.chain(first, results), sys.stdout, any(map(is_video, survey.files)))
+        else:
+            _summarise(itertools.chain(first, results), len(survey.files), lists_boxes=not output)
+        drawn = survey.pictures[0] if len(survey.pictures) == 1 else options["draw"]
+        for place in filter(None, (None if prints_csv else output, counts, drawn)):
+            say(f"Wrote {place}")
+    if failures:
+        raise Exit(1)
 
-        any_read = False
-        for result, error in with_progress(self._search.stream(process, self.paths), len(self.paths), "Detecting"):
-            if error:
-                self._complain(error)
-            if result:
-                any_read = True
-                yield result
-        if not any_read:
-            raise _NothingRead
 
-    def _summarised(self, results: Iterator[Result]) -> Iterator[Result]:
-        totals, done = Counter[str](), 0
-        for result in results:
-            totals.update(counts := result.found.counts())
-            done += 1
-            print(printable(f"{result.image}: {_counted(counts)}"))
-            yield result
-        if len(self.paths) > 1:
-            share = str(done) if done == len(self.paths) else f"{done} of {len(self.paths)}"
-            print(printable(f"In {share} images: {_counted(totals)}"))
+def _summarise(results: Iterator[Result], files: int, lists_boxes: bool) -> None:
+    totals, done, kind = Counter[str](), 0, "images"
+    for name, group in itertools.groupby(results, lambda result: result.image):
+        first, done = next(group), done + 1
+        if first.frame is None:
+            totals.update(counts := first.found.counts())
+            print(printable(f"{name}: {_counted(counts)}"))
+            if lists_boxes and files == 1:
+                _list_boxes(first.found)
+        else:
+            totals.update(_summarise_video(name, itertools.chain([first], group)))
+            kind = "files"
+    if files > 1:
+        print(printable(f"In {done if done == files else f'{done} of {files}'} {kind}: {_counted(totals)}"))
+
+
+def _summarise_video(name: str, results: Iterable[Result]) -> Counter[str]:
+    totals, most, frames = Counter[str](), Counter[str](), 0
+    for result in results:
+        totals.update(counts := Counter(result.found.counts()))
+        most, frames = most | counts, frames + 1
+    print(
+        printable(f"{name}: {_counted(totals)} in {frames} frames" + f"; at most {_counted(most)} in one" * bool(most))
+    )
+    return totals
 
 
 def _counted(counts: Mapping[str, int]) -> str:

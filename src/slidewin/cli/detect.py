@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from slidewin.cli import options
 from slidewin.cli.options import option, parse_size
-from slidewin.core.errors import SlidewinError
 
 
 def detect(
     inputs: options.Inputs,
     model: options.Model = None,
     output: options.Output = None,
+    counts: options.Counts = None,
     draw: options.Draw = None,
     threshold: Annotated[
         float | None, option("T", "The lowest score to keep. By default, the model's own.", min=-1, max=1)
@@ -21,12 +21,14 @@ def detect(
     settings: options.SettingsFile = None,
     classes: options.Classes = None,
     zoom: options.Zoom = None,
-    region: Annotated[
-        str | None, option("AREA", "Keep only boxes centred in a mask image, a .json of polygons, or x,y,x,y...")
-    ] = None,
-    exclude: Annotated[str | None, option("AREA", "Leave out the boxes centred there.")] = None,
+    region: options.Region = None,
+    exclude: options.Exclude = None,
+    every: options.Every = None,
+    bands: options.Bands = None,
+    value_range: options.ValueRange = None,
     merge: Annotated[str | None, option("METHOD", "How boxes are merged, such as nms, nms-ios or none.")] = None,
     threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
     coco_ids: Annotated[Path | None, option("FILE", "COCO labels whose ids a .coco.json should use.")] = None,
     names: options.Names = None,
     backend: options.Backend = "auto",
@@ -43,30 +45,26 @@ def detect(
     scale_step: Annotated[float | None, option("R", "Scan: the ratio between window sizes.")] = None,
     padding: Annotated[int | None, option("PX", "Scan: how far windows may pass the border.")] = None,
 ) -> None:
-    """Find objects in images and folders.
+    """Find objects in photos, videos and maps.
 
     Without -m it finds faces. A file that cannot be read is named, the rest are processed, and the exit status is 1.
+    If it is stopped, the same command goes on from there.
     """
     from slidewin import set_threads
-    from slidewin.api.detecting import Search
     from slidewin.api.loading import DEFAULT_MODEL, load
-    from slidewin.cli.batch import Batch
-    from slidewin.cli.pictures import Pictures
-    from slidewin.io.coco_results import CocoIds
+    from slidewin.cli.batch import run_batch
 
     set_threads(threads)
-    is_coco = options.is_coco(output)
-    if coco_ids and not is_coco:
-        raise SlidewinError("--coco-ids needs an output whose name ends in .coco.json")
-    if coverage and not draw:
-        raise SlidewinError("--coverage needs --draw DIR")
-    options.refuse_overwriting(output, (coco_ids, names, region, exclude, settings))
+    for flag, path in (("-o", output), ("--counts", counts)):
+        options.refuse_overwriting(path, (coco_ids, names, region, exclude, settings), flag)
     chosen = options.chosen_settings(
         settings,
         threshold=threshold,
         classes=options.parse_classes(classes),
         region=region,
         exclude=exclude,
+        bands=options.parse_bands(bands),
+        value_range=options.parse_range("--value-range", value_range),
         zoom=options.parse_zoom(zoom),
         merge=merge,
         tile=parse_size("--tile", tile),
@@ -78,8 +76,16 @@ def detect(
         scale_step=scale_step,
         padding=padding,
     )
-    search = Search(load(model or DEFAULT_MODEL, names=names, backend=backend, device=device), **chosen)
-    batch = Batch(search, inputs, skip=draw)
-    pictures = Pictures(batch.paths, draw, search.detector if coverage else None) if draw else None
-    if not batch.run(output, CocoIds(search.detector.classes, coco_ids).write if is_coco else None, pictures):
-        raise Exit(1)
+    detector = load(model or DEFAULT_MODEL, names=names, backend=backend, device=device)
+    run_batch(
+        detector,
+        inputs,
+        output,
+        counts,
+        coco_ids,
+        draw=draw,
+        coverage=coverage,
+        every=every,
+        client=scheduler,
+        **chosen,
+    )

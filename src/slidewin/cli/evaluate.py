@@ -30,6 +30,8 @@ def evaluate(
     split: options.Split = None,
     classes: options.Classes = None,
     zoom: options.Zoom = None,
+    bands: options.Bands = None,
+    value_range: options.ValueRange = None,
     threads: options.Threads = None,
     names: options.Names = None,
     backend: options.Backend = "auto",
@@ -51,7 +53,12 @@ def evaluate(
     set_threads(threads)
     options.allow_large_images()
     chosen = options.chosen_settings(
-        settings, threshold=threshold, classes=options.parse_classes(classes), zoom=options.parse_zoom(zoom)
+        settings,
+        threshold=threshold,
+        classes=options.parse_classes(classes),
+        zoom=options.parse_zoom(zoom),
+        bands=options.parse_bands(bands),
+        value_range=options.parse_range("--value-range", value_range),
     )
     labelled = read_dataset(dataset, images=images, split=split)
     judged: Any = (
@@ -102,7 +109,7 @@ def _notes(result: "Evaluation") -> list[str]:
     kept = f"threshold {result.threshold:g}" if math.isfinite(result.threshold) else "any score"
     best = "" if result.best_threshold is None else f" (best {result.best_f1:.3f}, at {result.best_threshold})"
     notes = {
-        "Counted at": f"IoU {result.iou:g} and {kept}, in {len(result.dataset)} images",
+        "Counted at": f"IoU {result.iou:g} and {kept}, in {len(result.dataset)} image{'s' * (len(result.dataset) > 1)}",
         "F1": f"{result.f1:.3f}{best}",
         "Count error": f"{result.count_error:.2f} an image, bias {result.count_bias:+.2f}",
         "Log-average miss rate": _share(result.log_average_miss_rate),

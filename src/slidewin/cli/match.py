@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from slidewin.cli import options
 from slidewin.cli.options import option
-from slidewin.core.errors import SlidewinError
 
 
 def match(
@@ -18,6 +17,7 @@ def match(
         str, option("LOW:HIGH", "The degrees by which it may be turned anticlockwise, such as 0:360.")
     ] = "0",
     output: options.Output = None,
+    counts: options.Counts = None,
     draw: options.Draw = None,
     threshold: Annotated[
         float | None,
@@ -26,29 +26,34 @@ def match(
     mask: Annotated[Path | None, option("IMAGE", "Light where the template counts. By default, its alpha.")] = None,
     exhaustive: Annotated[bool, Option("--exhaustive", help="Scan at full size, which is much slower.")] = False,
     iou: Annotated[float, option("X", "The most that two matches may overlap.")] = 0.3,
+    region: options.Region = None,
+    exclude: options.Exclude = None,
+    every: options.Every = None,
+    bands: options.Bands = None,
+    value_range: options.ValueRange = None,
     threads: options.Threads = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Find copies of a picture, at any scale and angle, with no training."""
     import slidewin as sw
-    from slidewin.api.detecting import Search
-    from slidewin.cli.batch import Batch
-    from slidewin.cli.pictures import Pictures
-    from slidewin.io.coco_results import CocoIds
+    from slidewin.cli.batch import run_batch
 
     sw.set_threads(threads)
-    options.refuse_overwriting(output, (template, mask))
-    model = sw.Templates(
-        template, _parse_range("--scales", scales), _parse_range("--angles", angles), mask, exhaustive, iou
+    for flag, path in (("-o", output), ("--counts", counts)):
+        options.refuse_overwriting(path, (template, mask, region, exclude), flag)
+    poses = options.parse_range("--scales", scales) or 1, options.parse_range("--angles", angles) or 0
+    run_batch(
+        sw.Templates(template, *poses, mask, exhaustive, iou),
+        inputs,
+        output,
+        counts,
+        None,
+        threshold=threshold,
+        draw=draw,
+        region=region,
+        exclude=exclude,
+        every=every,
+        bands=options.parse_bands(bands),
+        value_range=options.parse_range("--value-range", value_range),
+        client=scheduler,
     )
-    batch = Batch(Search(model, threshold), inputs, skip=draw)
-    pictures = Pictures(batch.paths, draw, None, [template, *filter(None, [mask])]) if draw else None
-    if not batch.run(output, CocoIds(model.classes, None).write if options.is_coco(output) else None, pictures):
-        raise Exit(1)
-
-
-def _parse_range(flag: str, text: str) -> tuple[float, float]:
-    try:
-        low, high = map(float, text.split(":") if ":" in text else (text, text))
-    except ValueError as error:
-        raise SlidewinError(f"{flag} {text} is not usable; write one number, or a range like 0.5:2") from error
-    return low, high

@@ -18,9 +18,31 @@ Model = Annotated[
     str | None,
     option("MODEL", "face, person, a trained .npz, a YOLO .onnx, hf:owner/name or a cascade's .xml.", "--model", "-m"),
 ]
-Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Images, or folders of them.", readable=False)]
-Output = Annotated[Path | None, option("FILE", "Write a .csv, .json or .coco.json; '-' prints CSV.", "--output", "-o")]
-Draw = Annotated[Path | None, option("DIR", "Write each image with its boxes to this folder.")]
+Inputs = Annotated[
+    list[Path],
+    Argument(
+        metavar="INPUT...", help="Images, videos, GeoTIFFs, folders, or patterns such as 'a/**/*.jpg'.", readable=False
+    ),
+]
+Output = Annotated[
+    Path | None,
+    option(
+        "FILE", "Write the boxes as .csv, .json, .coco.json or, of maps, .geojson; '-' prints CSV.", "--output", "-o"
+    ),
+]
+Draw = Annotated[Path | None, option("DIR", "Write each image or video with its boxes to this folder.")]
+Counts = Annotated[Path | None, option("FILE", "Write each image's counts, position and time as .csv or .geojson.")]
+Every = Annotated[int | None, option("N", "Take every Nth frame of a video.")]
+Region = Annotated[
+    str | None,
+    option("AREA", "Keep only boxes centred in a mask, a file of polygons or x,y,x,y..., in pixels or on the map."),
+]
+Exclude = Annotated[str | None, option("AREA", "Leave out the boxes centred there.")]
+Bands = Annotated[str | None, option("R,G,B", "The image's bands to use, counted from 1.")]
+ValueRange = Annotated[
+    str | None, option("LOW:HIGH", "The 16-bit or float values that become 0 and 255.", "--value-range")
+]
+Scheduler = Annotated[str | None, option("ADDRESS", "Share the work among this Dask scheduler's workers.")]
 SettingsFile = Annotated[Path | None, option("FILE", "Settings that tune wrote. Other options win over them.")]
 Classes = Annotated[str | None, option("A,B", "The classes to keep.")]
 Zoom = Annotated[str | None, option("Z", "Enlarge first, to find smaller objects. 'fit' gives a network one pass.")]
@@ -30,7 +52,10 @@ Backend = Annotated[str, option("NAME", "Network: auto, onnxruntime or openvino.
 Device = Annotated[str, option("NAME", "Network: cpu, cuda or cuda:N.")]
 
 Labels = Annotated[
-    Path, Argument(metavar="DATASET", help="A file or folder of COCO, VOC, YOLO, dlib or CSV labels.", readable=False)
+    Path,
+    Argument(
+        metavar="DATASET", help="A file or folder of COCO, VOC, YOLO, dlib, CSV or GeoJSON labels.", readable=False
+    ),
 ]
 Images = Annotated[Path | None, option("DIR", "Where the images are, if not where the labels say.")]
 Split = Annotated[str | None, option("NAME", "The part of the data set to use, such as val or test.")]
@@ -46,12 +71,13 @@ def chosen_settings(file: Path | None, **explicit: Any) -> dict[str, Any]:
 
 def refuse_overwriting(output: Path | None, sources: Iterable[Path | str | None], flag: str = "-o") -> None:
     """Refuse an output that is one of the inputs."""
-    if output and any(output.resolve() == Path(source).resolve() for source in sources if source):
+    if output and any(
+        output.resolve() == Path(name).resolve()
+        for source in sources
+        if source
+        for name in (source, str(source).rpartition(":")[2])
+    ):
         raise SlidewinError(f"{flag} {output} would overwrite an input; choose another name")
-
-
-def is_coco(output: Path | None) -> bool:
-    return output is not None and output.name.lower().endswith(".coco.json")
 
 
 def check_json_name(output: Path | None) -> None:
@@ -62,6 +88,23 @@ def check_json_name(output: Path | None) -> None:
 
 def parse_classes(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def parse_bands(text: str | None) -> tuple[int, ...] | None:
+    try:
+        return None if text is None else tuple(map(int, text.replace(",", " ").split()))
+    except ValueError as error:
+        raise SlidewinError(f"--bands {text} is not usable; write their numbers, like 3,2,1") from error
+
+
+def parse_range(flag: str, text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(float, text.split(":") if ":" in text else (text, text))
+    except ValueError as error:
+        raise SlidewinError(f"{flag} {text} is not usable; write a range like 0.5:2") from error
+    return low, high
 
 
 def parse_zoom(text: str | None) -> float | str | None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from slidewin.cli.console import say, with_progress
-from slidewin.cli.options import Device, Images, Split, Threads, allow_large_images, option
+from slidewin.cli.options import Bands, Device, Images, Split, Threads, allow_large_images, option, parse_bands
 from slidewin.core.errors import SlidewinError
 
 
@@ -41,6 +41,7 @@ def train(
     kernel: Annotated[str, option("NAME", "HOG: linear, or rbf, which is slower and often better.")] = "linear",
     rounds: Annotated[int | None, option("N", "The most rounds of mining hard negatives.")] = None,
     grey: Annotated[bool, Option("--grey", help="Ignore colour: faster, and as good on grey images.")] = False,
+    bands: Bands = None,
     mirror: Annotated[bool, Option(help="Learn from mirror images too. Not for text or arrows.")] = True,
     minutes: Annotated[float | None, option("M", "End in about this time.")] = None,
     seed: Annotated[int, option("N", "The same seed and data give the same model.")] = 0,
@@ -66,7 +67,7 @@ def train(
         dataset, crops=crops, backgrounds=backgrounds, margin=context, label=label, images=images, split=split
     )
     counts = ", ".join(f"{count} {name}" for name, count in data.counts().items())
-    say(f"{len(data)} images, with {counts or 'no boxes'}.")
+    say(f"{len(data)} image{'s' * (len(data) > 1)}, with {counts or 'no boxes'}.")
     checkpoint, unlabelled = output.with_suffix(".checkpoint.npz"), output.with_suffix(".unlabelled.csv")
     model = sw.train(
         data,
@@ -83,6 +84,7 @@ def train(
         extend=extend,
         rounds=rounds,
         grey=grey,
+        bands=parse_bands(bands),
         mirror=mirror,
         kernel=kernel,
         checkpoint=checkpoint,

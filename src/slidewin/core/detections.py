@@ -133,6 +133,15 @@ class Detections:
         """The same scores and labels on other boxes."""
         return self.from_ids(boxes, self._scores, self._class_ids, self._names)
 
+    def moved(self, x: float, y: float) -> "Detections":
+        """The same objects, so much further right and down."""
+        return self.with_boxes(np.add(self._boxes, (x, y, x, y)))
+
+    @property
+    def centres(self) -> NDArray[np.float64]:
+        """`(n, 2)`: the middle of each box."""
+        return np.asarray((self._boxes[:, :2] + self._boxes[:, 2:]) / 2)
+
     def clipped(self, size_wh: tuple[int, int]) -> "Detections":
         """The parts of the boxes that lie inside an image. Boxes with no area there are dropped."""
         boxes = np.clip(self._boxes, 0, size_wh * 2)

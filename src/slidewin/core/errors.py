@@ -6,17 +6,30 @@ from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
+EXTRAS = {
+    "cluster": "distributed",
+    "geo": "rasterio",
+    "hf": "transformers timm torch torchvision",
+    "openvino": "openvino",
+    "torch": "torch",
+    "video": "av",
+}
+"""What pip must install for each extra."""
+
 
 class SlidewinError(Exception):
     """Bad input: a file, an array or an argument. The message names the cause and the fix."""
 
 
-def need(module: str, packages: str | None = None) -> Any:
-    """Import an optional module, or say how to install it."""
+def need(module: str, extra: str | None = None) -> Any:
+    """Import an optional module, or say how to install it, and in which of slidewin's extras it is."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise SlidewinError(f"{error}; install it with `pip install {packages or module}`") from error
+        packages = EXTRAS[extra] if extra else module.partition(".")[0]
+        raise SlidewinError(
+            f"{error}; install {f'the `{extra}` extra' if extra else 'it'} with `pip install {packages}`"
+        ) from error
 
 
 def check_number(name: str, value: object, low: float, high: float = math.inf) -> float:

@@ -1,11 +1,12 @@
 """Detections that have a scale and an angle."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from slidewin.core.detections import Detections
+from slidewin.core.detections import Detections, falling_order
 
 _CORNERS = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
 
@@ -35,6 +36,12 @@ class Matches(Detections):
         poses.flags.writeable = False
         return matches
 
+    @classmethod
+    def concatenate(cls, parts: Iterable[Detections]) -> "Matches":
+        listed = [part for part in parts if isinstance(part, Matches)]
+        order = falling_order(np.concatenate([part.scores for part in listed]))
+        return cls.of(Detections.concatenate(listed), np.concatenate([part.poses for part in listed])[order])
+
     @property
     def scales(self) -> NDArray[np.float64]:
         """`(n,)`: how many times as large as its template each match is."""
@@ -52,6 +59,9 @@ class Matches(Detections):
 
     def with_boxes(self, boxes: ArrayLike) -> "Matches":
         return self.of(Detections.from_ids(boxes, self.scores, self.class_ids, self.names), self.poses)
+
+    def moved(self, x: float, y: float) -> "Matches":
+        return self.of(super().moved(x, y), np.add(self.poses, (x, y, 0, 0, 0, 0)))
 
     def __getitem__(self, which: int | slice | ArrayLike) -> "Matches":
         rows = np.atleast_1d(np.arange(len(self))[which])  # type: ignore[index]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,8 @@ from numpy.typing import NDArray
 from slidewin.core import limits
 from slidewin.core.errors import SlidewinError
 from slidewin.core.jit import frozen, inline, kernel
+from slidewin.core.scaling import extremes, scaling_between, to_bytes
 from slidewin.core.vector import Pointer, pointer
-
-_DEPTHS = (8, 10, 12, 14, 16, 24, 32, 64)
-_OVERSHOOT = 1.25  # Filters push floats a little past their nominal range.
-_CHUNK = 1 << 20  # Values that are converted at a time, to bound the temporary arrays.
 
 
 class Reading(NamedTuple):
@@ -25,20 +22,45 @@ class Reading(NamedTuple):
     """With 1, 3 or None, an image is grey or RGB, and alpha is ignored. Any other count of bands is data."""
     ranges: Sequence[Sequence[float]] | None = None
     """For each band, the values of a deep image that become 0 and 255."""
+    chosen: Sequence[int] | None = None
+    """The image's bands that are used, counted from 1."""
+    span: Sequence[float] | None = None
+    """The user's low and high for all bands of a deep image, which win over `ranges`."""
 
     @property
     def is_photo(self) -> bool:
         return self.bands in (None, 1, 3)
 
     def check(self) -> None:
-        """Refuse ranges that do not suit the bands."""
+        """Refuse choices that do not suit the bands."""
+        if self.chosen is not None:
+            counts, listed = (1, 3) if self.is_photo else (self.bands,), np.array(self.chosen, object)
+            if (
+                listed.ndim != 1
+                or len(listed) not in counts
+                or not all(isinstance(n, Integral) and int(n) > 0 for n in listed)
+            ):
+                raise SlidewinError(
+                    f"bands={self.chosen!r} is not usable; give {' or '.join(map(str, counts))} numbers, counted from 1"
+                )
+        if self.span is not None and (np.shape(self.span) != (2,) or not _is_range(*self.span)):
+            raise SlidewinError(f"value_range={self.span!r} is not usable; give a low and then a high")
         if self.ranges is None:
             return
         pairs = np.array(self.ranges, object)
-        if pairs.shape != (self.bands or 1, 2) or not all(isinstance(value, Real) for value in pairs.flat):
-            raise SlidewinError(f"value_ranges={self.ranges!r} is not usable; give a low and a high for each band")
-        if not all(-math.inf < low < high < math.inf for low, high in pairs):
-            raise SlidewinError(f"value_ranges={self.ranges!r} is not usable; each low must be below its high")
+        if pairs.shape != (self.bands or 1, 2) or not all(_is_range(*pair) for pair in pairs):
+            raise SlidewinError(f"value_ranges={self.ranges!r} is not usable; give a low and then a high for each band")
+
+    def check_bands(self, count: int) -> None:
+        """Refuse an image with too few bands for the choice."""
+        if self.chosen is not None and max(self.chosen) > count:
+            raise SlidewinError(
+                f"the image has {count} band{'s' * (count > 1)}, so no band {max(self.chosen)}; change --bands"
+            )
+
+
+def _is_range(low: Any, high: Any) -> bool:
+    return isinstance(low, Real) and isinstance(high, Real) and -math.inf < float(low) < float(high) < math.inf
 
 
 PHOTO = Reading()
@@ -51,25 +73,14 @@ def standardise(array: NDArray[Any], reading: Reading = PHOTO) -> NDArray[np.uin
     24 and 32, that hold the largest. Floats are taken to run from 0 to 1 if they about do, and otherwise like
     integers. Values that go well below zero are stretched from the lowest to the highest. NaN is black.
     """
+    if reading.chosen is not None:
+        reading.check_bands(np.atleast_3d(check_image(array)).shape[2])
+        array = np.atleast_3d(array)[..., np.subtract(reading.chosen, 1)]
     array = _chosen_bands(array, reading)
     if array.dtype == np.uint8:
         return array
-    rows = max(_CHUNK * len(array) // array.size, 1)
-    chunks = [slice(top, top + rows) for top in range(0, len(array), rows)]
-    finite = (array[chunk][np.isfinite(array[chunk])] for chunk in chunks)
-    ends = [(float(values.min()), float(values.max())) for values in finite if values.size] or [(0.0, 0.0)]
-    lowest, highest = min(end[0] for end in ends), max(end[1] for end in ends)
-    scaling: tuple[Any, Any, float] = _scaling(lowest, highest, array.dtype)
-    if reading.ranges is not None:
-        lows, highs = np.transpose(reading.ranges)
-        # Fractions of 1 and counts of a sensor are different units, so ranges in one say nothing of the other.
-        if (highest <= _OVERSHOOT and array.dtype.kind in "bf") == (highs.max() <= 2 * _OVERSHOOT):
-            lows, highs = (lows, highs) if array.ndim == 3 else (lows.mean(), highs.mean())
-            scaling = lows, 255 / (highs - lows), 0.5
-    (low, gain, offset), result = scaling, np.empty(array.shape, np.uint8)
-    for chunk in chunks:
-        result[chunk] = np.fmin(np.fmax((array[chunk].astype(np.float64) - low) * gain + offset, 0), 255)
-    return result
+    scaling = scaling_between(*extremes(array), array.dtype, reading.ranges, reading.span)
+    return to_bytes(array, scaling)
 
 
 def check_image(array: NDArray[Any]) -> NDArray[Any]:
@@ -92,19 +103,9 @@ def _chosen_bands(array: NDArray[Any], reading: Reading) -> NDArray[Any]:
         wanted = "grey or RGB" if reading.is_photo else f"{reading.bands} bands"
         raise SlidewinError(
             f"the image has shape {array.shape}, which is {bands} band{'s' * (bands > 1)}, but {wanted} are needed"
+            + "; choose them with --bands" * (bands > (reading.bands or 3))
         )
     return array
-
-
-def _scaling(low: float, high: float, dtype: np.dtype[Any]) -> tuple[float, float, float]:
-    """What to subtract, multiply by and add before the fraction is dropped."""
-    if low < 0 and low < -(_OVERSHOOT - 1) * high and high > low:
-        return low, 255 / (high - low), 0.5
-    if dtype.kind == "b" or (dtype.kind == "f" and high <= _OVERSHOOT):
-        return 0, 255, 0.5
-    if dtype.kind == "f" and high <= 255 * _OVERSHOOT:
-        return 0, 1, 0.5
-    return 0, next((2.0 ** (8 - depth) for depth in _DEPTHS if high < 2**depth), 255 / max(high, 1)), 0
 
 
 def to_grey(image: NDArray[np.uint8], bgr: bool = False) -> NDArray[np.uint8]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slidewin.core.detections import Detections
+from slidewin.core.pixels import Reading
 
 
 @dataclass(frozen=True)
@@ -135,3 +137,22 @@ class Source(Protocol):
 
         Without `blend`, an image of flat colours gets no new ones. Photos are always blended.
         """
+
+
+@runtime_checkable
+class Extract(Protocol):
+    """An image that is a part of a file, such as a frame of a video. Its `repr` tells it from the other parts."""
+
+    @property
+    def path(self) -> Path:
+        """The file."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height."""
+
+    def read(self, reading: Reading | None) -> NDArray[np.uint8]:
+        """As a model sees it, or with None as a person should."""
+
+    def values(self) -> NDArray[Any]:
+        """With all its bands at their own depth."""

@@ -12,9 +12,17 @@ _SAME_SHAPE = 0.02
 
 
 class Polygons(NamedTuple):
-    """Each polygon is a list of `(n, 2)` rings in image pixels. A ring inside another is a hole."""
+    """Each polygon is a list of `(n, 2)` rings. A ring inside another is a hole."""
 
     polygons: Sequence[Sequence[NDArray[np.float64]]]
+    units: str | None = None
+    """What the user said that the numbers are; see `io.maps`."""
+
+    @property
+    def bounds(self) -> NDArray[np.float64]:
+        """`(n, 4)`: the box around each polygon."""
+        points = [np.concatenate(rings) for rings in self.polygons]
+        return np.array([[*each.min(axis=0), *each.max(axis=0)] for each in points])
 
     def contains(self, points: NDArray[np.float64], size: tuple[int, int]) -> NDArray[np.bool_]:
         (x, y), inside = points.T, np.zeros(len(points), np.bool_)

@@ -20,12 +20,12 @@ SLACK = 8 * LANES
 
 CUT = np.dtype(
     [(name, np.int64) for name in ("start", "left", "top", "width", "height", "level_width", "level_height", "reflect")]
-    + [("step_x", np.float64), ("step_y", np.float64)]
+    + [("step_x", np.float64), ("step_y", np.float64), ("origin_x", np.int64), ("origin_y", np.int64)]
 )
 """A rectangle of a resized image, the "level", whose pixels are `step_x` by `step_y` source pixels.
 
-Where the rectangle passes the level's border, the border's pixels repeat, or with `reflect` those
-next to it are mirrored. Its planes are written one
+Where the rectangle passes the level's border, the border's pixels repeat, or with `reflect` those next to it are
+mirrored. The planes at hand start at `origin_x, origin_y` of the source. The rectangle's planes are written one
 after another from index `start` of a buffer.
 """
 
@@ -47,6 +47,7 @@ def resize(
     size_wh: tuple[int, int],
     step_xy: tuple[float, float] | None = None,
     box: Sequence[int] | None = None,
+    origin: tuple[int, int] = (0, 0),
 ) -> NDArray[np.uint8]:
     """Resize `(bands, h, w)` planes, or make only a `box` of the result. By default the borders meet."""
     bands, source_height, source_width = planes.shape
@@ -54,7 +55,7 @@ def resize(
     left, top, right, bottom = box or (0, 0, *size_wh)
     width, height = right - left, bottom - top
     buffer = np.empty(bands * height * width + SLACK, np.uint8)
-    cut = np.array([(0, left, top, width, height, *size_wh, 0, *steps)], CUT)
+    cut = np.array([(0, left, top, width, height, *size_wh, 0, *steps, *origin)], CUT)
     resize_cuts(np.ascontiguousarray(planes), cut, buffer, width)
     return buffer[:-SLACK].reshape(bands, height, width)
 
@@ -65,13 +66,13 @@ def halve(planes: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 @inline
-def _neighbours(position: int, level: int, step: float, source: int, reflect: int) -> tuple[int, int]:
+def _neighbours(position: int, level: int, step: float, origin: int, source: int, reflect: int) -> tuple[int, int]:
     """The source pixel before a level pixel's centre, and the weight of the next one in 256ths."""
     if reflect and level > 1 and not 0 <= position < level:
         position %= 2 * level - 2
         position = position if position < level else 2 * level - 2 - position
     inside = 0 if position < 0 else level - 1 if position >= level else position
-    centre = step * (inside + 0.5) - 0.5
+    centre = step * (inside + 0.5) - 0.5 - origin
     before = math.floor(centre)
     if before < 0:
         return 0, 0
@@ -116,20 +117,25 @@ def _resize_cuts(
         count, padded = cut.width, (cut.width + LANES - 1) // LANES * LANES
         weights = pointer(columns) + padded
         for x in range(padded):
-            offsets[x], weights[x] = _neighbours(cut.left + x, cut.level_width, cut.step_x, width, cut.reflect)
+            offsets[x], weights[x] = _neighbours(
+                cut.left + x, cut.level_width, cut.step_x, cut.origin_x, width, cut.reflect
+            )
         first = last = offsets[0]
         for x in range(padded):
             first, last = offsets[x] if offsets[x] < first else first, offsets[x] if offsets[x] > last else last
-        copies = cut.step_x == 1 and count >= LANES and cut.left >= 0 and cut.left + count <= width == cut.level_width
+        left = cut.left - cut.origin_x
+        copies = cut.step_x == 1 and count >= LANES and 0 <= left <= min(width, cut.level_width - cut.origin_x) - count
         for band in range(bands):
             for y in range(cut.height):
-                before, weight = _neighbours(cut.top + y, cut.level_height, cut.step_y, height, cut.reflect)
+                before, weight = _neighbours(
+                    cut.top + y, cut.level_height, cut.step_y, cut.origin_y, height, cut.reflect
+                )
                 upper = pointer(planes) + (band * height + before) * width
                 target = pointer(buffer) + (cut.start + (band * cut.height + y) * count)
                 if copies and not weight:
                     for x in range(0, count - LANES, LANES):
-                        store(target + x, load(upper + (cut.left + x), LANES))
-                    store(target + (count - LANES), load(upper + (cut.left + count - LANES), LANES))
+                        store(target + x, load(upper + (left + x), LANES))
+                    store(target + (count - LANES), load(upper + (left + count - LANES), LANES))
                 else:
                     lower, stop = upper + (width if weight else 0), last + 2 if last + 2 < width else width
                     _blend_rows(upper, lower, weight, first, stop, blended)

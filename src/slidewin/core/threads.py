@@ -1,5 +1,6 @@
 """The one thread pool, and each thread's scratch memory."""
 
+import itertools
 import operator
 import os
 import threading
@@ -18,6 +19,7 @@ from slidewin.core.errors import check_whole
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_NAME = "slidewin"
 _MAX_THREADS = 1024
 _MAX_KEPT_BYTES = 64 * 2**20
 _CACHE_LINE = 64
@@ -29,7 +31,7 @@ def _cores() -> int:
 
 def _renew_pool() -> None:
     global _pool
-    _pool = ThreadPoolExecutor(_count, thread_name_prefix="slidewin")
+    _pool = ThreadPoolExecutor(_count, thread_name_prefix=_NAME)
 
 
 _count = _cores()
@@ -61,7 +63,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 
     The caller works too and never waits for a helper that has not started, so calls may nest.
     """
-    if _count == 1 or len(items) < 2:
+    if _is_alone() or len(items) < 2:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))
@@ -92,8 +94,11 @@ def parallel_stream(
     The weights of the items in hand stay under 1, unless one alone is heavier. A thread with no item helps
     with the others' `parallel_map`.
     """
-    count = operator.length_hint(items, _count)
-    if _count == 1 or count < 2:
+    if not (count := operator.length_hint(items)):
+        first = deque(itertools.islice(items := iter(items), _count))
+        count, items = len(first), itertools.chain((first.popleft() for _ in range(len(first))), items)
+    # A thread of the pool must not wait for the pool.
+    if _is_alone() or count < 2 or threading.current_thread().name.startswith(_NAME):
         yield from map(function, items)
         return
 
@@ -120,7 +125,21 @@ def parallel_stream(
 
 def spare_threads() -> int:
     """The threads that a library may use for this call: one, if a stream keeps the others busy."""
-    return 1 if getattr(_local, "crowded", False) else _count
+    return 1 if _is_alone() or getattr(_local, "crowded", False) else _count
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Do the block's work on this thread only, because something else shares out the cores."""
+    _local.alone = True
+    try:
+        yield
+    finally:
+        _local.alone = False
+
+
+def _is_alone() -> bool:
+    return _count == 1 or getattr(_local, "alone", False)
 
 
 def lock_for(function: Callable[..., Any]) -> AbstractContextManager[Any]:

@@ -25,6 +25,12 @@ class Level(NamedTuple):
     """How often the image is halved before it is resized to this level, so that fine detail does not alias."""
     reflect: bool = False
     """Pad with a mirror image instead."""
+    first: tuple[int, int] = (0, 0)
+    """The column and row at which the grids start, if they cover only a part of the level."""
+
+    def corner(self, row: int) -> tuple[int, int]:
+        """The x and y of the first window in a row of the grids."""
+        return self.first[0] * self.stride - self.padding[0], (self.first[1] + row) * self.stride - self.padding[1]
 
     @property
     def windows(self) -> int:
@@ -52,10 +58,10 @@ def lay_levels(
     """
     levels: list[Level] = []
     first = min(low for low, _ in ranges)
-    if (size[0] / first + 2 * padding[0]) * (size[1] / first + 2 * padding[1]) > limits.MAX_LEVEL_PIXELS:
+    if (size[0] / first + 2 * padding[0]) * (size[1] / first + 2 * padding[1]) > limits.level_limit(size):
         raise SlidewinError(
             f"enlarging {size[0]}×{size[1]} pixels {1 / first:.3g} times passes the limit of "
-            f"{limits.MAX_LEVEL_PIXELS:,} pixels; lower zoom or raise min_size"
+            f"{limits.level_limit(size):,} pixels; lower zoom or raise min_size"
         )
     for index in range(limits.MAX_LEVELS):
         scale = first * step**index

@@ -15,6 +15,7 @@ from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, check_choice, check_number, check_pair, check_whole
 from slidewin.core.pixels import Reading, to_planes
 from slidewin.core.protocols import Scorer
+from slidewin.core.source import ArraySource
 from slidewin.core.threads import get_threads
 from slidewin.detection import merging
 from slidewin.detection.pyramid import Level, lay_levels
@@ -44,6 +45,7 @@ class Scan:
         merge: a name from `merging.METHODS`, or a function from `Detections` to `Detections`.
         threshold: the score that `detect` asks for by default.
         value_ranges: for each band, the values of a deep image that become 0 and 255. By default its depth decides.
+        bands: the bands of an image that are used, counted from 1.
     """
 
     scorer: Scorer | Sequence[Scorer]
@@ -59,6 +61,7 @@ class Scan:
     merge: str | merging.Merge = "nms"
     threshold: float = 0.5
     value_ranges: Sequence[Sequence[float]] | None = None
+    bands: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         if not self.scorers or not all(isinstance(scorer, Scorer) for scorer in self.scorers):
@@ -77,7 +80,7 @@ class Scan:
     @property
     def reading(self) -> Reading:
         """How images are turned into the bytes that the scorers expect."""
-        return Reading(self.scorers[0].bands, self.value_ranges)
+        return Reading(self.scorers[0].bands, self.value_ranges, self.bands)
 
     @property
     def scorers(self) -> list[Scorer]:
@@ -101,30 +104,35 @@ class Scan:
 
     def detect(self, image: NDArray[np.uint8], threshold: float) -> Detections:
         """The objects that score `threshold` or more in an `(h, w)` grey or `(h, w, 3)` RGB image."""
-        found = self._merged(self.windows(image, threshold))
-        return found[found.scores >= threshold].clipped((image.shape[1], image.shape[0]))
+        return self.merged(self.windows(image, threshold), threshold).clipped((image.shape[1], image.shape[0]))
 
     def windows(self, image: NDArray[np.uint8], threshold: float) -> Detections:
         """Every window that the scorers accept, neither merged nor clipped to the image."""
-        scorers, size = self.scorers, (image.shape[1], image.shape[0])
-        levels = tuple(self.levels(size))
-        planes = to_planes(image, scorers[0].bands)
-        plan = _plan_sweep(planes.shape, levels, tuple(scorer.window for scorer in scorers), get_threads())
-        steps = np.tile(np.divide(size, np.reshape([level.size for level in levels], (-1, 2))), 2)
+        source = ArraySource(to_planes(image, self.scorers[0].bands))
+        return self.windows_on(source, tuple(self.levels(source.size)), threshold)
+
+    def windows_on(self, source: ArraySource, levels: tuple[Level, ...], threshold: float) -> Detections:
+        """`windows`, for these levels or parts of levels."""
+        scorers, shape = self.scorers, (source.bands, *source.size[::-1])
+        plan = _plan_sweep(shape, levels, tuple(scorer.window for scorer in scorers), get_threads(), source.origin)
+        steps = np.tile(np.divide(source.size, np.reshape([level.size for level in levels], (-1, 2))), 2)
         parts = [
             Detections(
                 (np.tile(hits.corners, 2) + self._object(scorer) + hits.moves) * steps[hits.levels],
                 hits.scores,
                 scorer.label,
             )
-            for scorer, hits in zip(scorers, sweep(planes, plan, scorers, threshold), strict=True)
+            for scorer, hits in zip(scorers, sweep(source, plan, scorers, threshold), strict=True)
         ]
         return parts[0] if len(parts) == 1 else Detections.concatenate(parts)
 
-    def _merged(self, windows: Detections) -> Detections:
+    def merged(self, windows: Detections, threshold: float) -> Detections:
+        """The objects that these windows show, if they score `threshold` or more."""
         if self.merge == "vote":  # A sparser scan has fewer windows on each object, so each counts for more.
-            return merging.vote(windows, weight=self.stride**2 * math.log(self.scale_step) / math.log(1.1))
-        return (self.merge if callable(self.merge) else merging.METHODS[self.merge])(windows)
+            found = merging.vote(windows, weight=self.stride**2 * math.log(self.scale_step) / math.log(1.1))
+        else:
+            found = (self.merge if callable(self.merge) else merging.METHODS[self.merge])(windows)
+        return found[found.scores >= threshold]
 
     def _object(self, scorer: Scorer) -> tuple[float, float, float, float]:
         """The reported box within a window."""

@@ -70,7 +70,8 @@ def join_tiles(
     inside = is_open[parts] & ~dropped[others] & (share_inside(merged[parts], merged[others]) > WITHIN)
     inside &= areas(merged[parts]) < areas(merged[others])
     for part, other in zip(parts[inside].tolist(), others[inside].tolist(), strict=True):
-        dropped[part] |= seen_in[leaders[best[part]]].isdisjoint(seen_in[leaders[best[other]]])
+        ours, theirs = (seen_in.get(leaders[best[each]], {tiles[best[each]]}) for each in (part, other))
+        dropped[part] |= ours.isdisjoint(theirs)
     return objects.subset(~dropped)
 
 
@@ -82,8 +83,8 @@ def _match(
     views: NDArray[np.int64],
     cut: Flags,
     abutting: bool,
-) -> tuple[NDArray[np.int64], list[set[int]]]:
-    """Each box's object, named by one of its boxes, and under that index the tiles that saw it."""
+) -> tuple[NDArray[np.int64], dict[int, set[int]]]:
+    """Each box's object, named by one of its boxes, and under that index the tiles that saw it, if several did."""
     if abutting:  # With no strip to compare, let cut boxes reach a pixel into the next tile.
         views = views + (-1, -1, 1, 1)  # noqa: RUF005
         boxes = np.where(cut, views, boxes)
@@ -108,8 +109,10 @@ def _match(
             -agreement,
         )
     )
-    leaders, seen_in = list(range(len(boxes))), [{tile} for tile in tiles.tolist()]
-    members = [[index] for index in leaders]
+    # Most boxes of a large image have no partner, and need no bookkeeping.
+    involved = np.union1d(first, second)
+    seen_in = {index: {tile} for index, tile in zip(involved.tolist(), tiles[involved].tolist(), strict=True)}
+    leaders, members = {index: index for index in seen_in}, {index: [index] for index in seen_in}
     for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):
         lesser, greater = sorted((leaders[a], leaders[b]), key=lambda leader: len(members[leader]))
         if seen_in[lesser].isdisjoint(seen_in[greater]):
@@ -117,7 +120,9 @@ def _match(
             members[greater] += members[lesser]
             for member in members[lesser]:
                 leaders[member] = greater
-    return np.array(leaders, np.int64), seen_in
+    every = np.arange(len(boxes))
+    every[involved] = list(leaders.values())
+    return every, seen_in
 
 
 def _repeats(*columns: NDArray[np.generic]) -> NDArray[np.int64]:

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidewin.core.protocols import Scorer, Strips
-from slidewin.core.resize import CUT, SLACK, halve, resize_cuts, step_between
+from slidewin.core.resize import CUT, SLACK, resize_cuts, step_between
+from slidewin.core.source import ArraySource
 from slidewin.core.threads import borrowed, parallel_map
 from slidewin.detection.pyramid import Level
 
@@ -44,7 +45,6 @@ class Plan(NamedTuple):
     """How to sweep images of one shape. Making one takes longer than a small sweep, so keep it."""
 
     jobs: list[_Job]
-    octaves: int
     strips: NDArray[np.int64]
     """For each strip of each job: its level, its stride, and the level's x and y of its first window."""
 
@@ -61,9 +61,16 @@ class Windows(NamedTuple):
 
 
 def plan_sweep(
-    shape: tuple[int, ...], levels: Sequence[Level], windows: Sequence[tuple[int, int]], threads: int
+    shape: tuple[int, ...],
+    levels: Sequence[Level],
+    windows: Sequence[tuple[int, int]],
+    threads: int,
+    origin: tuple[int, int] = (0, 0),
 ) -> Plan:
-    """Cut the levels of `(bands, h, w)` planes into strips, and deal those into jobs of like size."""
+    """Cut the levels of a `(bands, h, w)` image into strips, and deal those into jobs of like size.
+
+    `origin` is that of the source that will be swept.
+    """
     share = sum(math.prod(level.size) for level in levels) / threads
     strips = [strip for index, level in enumerate(levels) for strip in _cut(index, level, windows, share)]
     pixels = sum(strip.width * strip.height for strip in strips)
@@ -78,19 +85,16 @@ def plan_sweep(
     jobs: list[_Job] = []
     table: list[tuple[int, ...]] = []
     for group in map(sorted, filter(None, groups)):
-        jobs.append(_job(shape, levels, group, len(table)))
+        jobs.append(_job(shape, levels, group, len(table), origin))
         for strip in group:
             level = levels[strip.level]
-            left, top = -level.padding[0], strip.first_row * level.stride - level.padding[1]
-            table.append((strip.level, level.stride, left, top))
-    return Plan(jobs, max((level.octave for level in levels), default=0), np.array(table, np.int64).reshape(-1, 4))
+            table.append((strip.level, level.stride, *level.corner(strip.first_row)))
+    return Plan(jobs, np.array(table, np.int64).reshape(-1, 4))
 
 
-def sweep(planes: NDArray[np.uint8], plan: Plan, scorers: Sequence[Scorer], threshold: float) -> list[Windows]:
-    """The hits of each scorer in contiguous `(bands, h, w)` planes."""
-    octaves = [planes]
-    for _ in range(plan.octaves):
-        octaves.append(halve(octaves[-1]))
+def sweep(source: ArraySource, plan: Plan, scorers: Sequence[Scorer], threshold: float) -> list[Windows]:
+    """The hits of each scorer in a source of contiguous planes."""
+    octaves = {octave: source.octave(octave) for job in plan.jobs for octave, _ in job.cuts}
 
     def run(job: _Job) -> list[tuple[NDArray[Any], ...]]:
         shared: dict[Any, Any] = {}
@@ -98,7 +102,7 @@ def sweep(planes: NDArray[np.uint8], plan: Plan, scorers: Sequence[Scorer], thre
             for octave, cuts in job.cuts:
                 resize_cuts(octaves[octave], cuts, pixels, job.widest)
             hits = [
-                scorer.score(Strips(pixels, len(planes), grids, shared), threshold)
+                scorer.score(Strips(pixels, source.bands, grids, shared), threshold)
                 for scorer, grids in zip(scorers, job.grids, strict=True)
             ]
         return [(each[0] + (job.first_strip, 0, 0), *each[1:]) for each in hits]
@@ -135,19 +139,21 @@ def _cut(index: int, level: Level, windows: Sequence[tuple[int, int]], share: fl
     return strips
 
 
-def _job(shape: tuple[int, ...], levels: Sequence[Level], strips: list[_Strip], first_strip: int) -> _Job:
+def _job(
+    shape: tuple[int, ...], levels: Sequence[Level], strips: list[_Strip], first_strip: int, origin: tuple[int, int]
+) -> _Job:
     bands, height, width = shape
     cuts: dict[int, list[tuple[float, ...]]] = {}
     grids = []
     start = 0
     for strip in strips:
         level = levels[strip.level]
-        corner = -level.padding[0], strip.first_row * level.stride - level.padding[1]
+        corner, halved = level.corner(strip.first_row), [side >> level.octave for side in origin]
         steps = [
             step_between(side / 2**level.octave, size) for side, size in zip((width, height), level.size, strict=True)
         ]
         cuts.setdefault(level.octave, []).append(
-            (start, *corner, strip.width, strip.height, *level.size, level.reflect, *steps)
+            (start, *corner, strip.width, strip.height, *level.size, level.reflect, *steps, *halved)
         )
         counts = [(columns, min(max(rows - strip.first_row, 0), strip.rows)) for columns, rows in level.grids]
         grids.append([(start, strip.width, strip.height, *count, level.stride) for count in counts])

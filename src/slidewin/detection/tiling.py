@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from slidewin.core import limits
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError, check_choice, check_number, check_pair
-from slidewin.core.pixels import to_planes
+from slidewin.core.pixels import Reading, to_planes
 from slidewin.core.protocols import Network, Source
 from slidewin.core.source import ArraySource
 from slidewin.core.threads import parallel_map, spare_threads
@@ -45,6 +45,7 @@ class Tiling:
         share: run once over regions of several tiles, where the network allows. True unless `tile` is given.
         coarse: whether to make the passes over shrunken copies.
         merge: "seams"; "nms" or "nms-ios" at 0.5, after dropping the boxes that touch a seam; or "none".
+        bands: the bands of an image that are red, green and blue, or the one that is grey, counted from 1.
     """
 
     network: Network
@@ -55,6 +56,7 @@ class Tiling:
     share: bool | None = None
     coarse: bool = True
     merge: str = "seams"
+    bands: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         if self.zoom != "fit":
@@ -63,6 +65,12 @@ class Tiling:
             check_pair("tile", self.tile, _MIN_TILE, limits.MAX_TILE_SIDE)
         check_number("overlap", self.overlap or 0, 0, 0.9)
         check_choice("merge", self.merge, MERGES)
+        self.reading.check()
+
+    @property
+    def reading(self) -> Reading:
+        """How images are turned into the bytes that the network expects."""
+        return Reading(chosen=self.bands)
 
     @property
     def threshold(self) -> float:
@@ -84,8 +92,8 @@ class Tiling:
         zooms = [fit if self.zoom == "fit" else zoom * self.zoom]
         while self.coarse and zooms[-1] > fit * (1 + 1e-9):
             zooms.append(zooms[-1] / min(max(zooms[-1] / fit, _MIN_SHRINK if self.shares else 1), _MAX_SHRINK))
-        if size[0] * size[1] * zooms[0] ** 2 > limits.MAX_LEVEL_PIXELS:
-            raise SlidewinError(f"zoom={self.zoom} makes more than {limits.MAX_LEVEL_PIXELS:,} pixels; lower it")
+        if size[0] * size[1] * zooms[0] ** 2 > limits.level_limit(size):
+            raise SlidewinError(f"zoom={self.zoom} makes more than {limits.level_limit(size):,} pixels; lower it")
         return [self._grid((max(round(size[0] * z), 1), max(round(size[1] * z), 1)), tile) for z in zooms]
 
     def tiles(self, size_wh: Size) -> NDArray[np.float64]:
@@ -97,17 +105,35 @@ class Tiling:
         """The objects that score `threshold` or more in an `(h, w)` grey or `(h, w, 3)` RGB image."""
         source = ArraySource(to_planes(image, 3))
         grids = self.passes(source.size)
-        names, columns = _columns(grids, self._run(source, grids, threshold), threshold)
-        scales = [np.tile(np.divide(source.size, grid.size), 2) for grid in grids]
+        found = [self.run(source, grid.size, grid.boxes.tolist(), threshold, grid is grids[0]) for grid in grids]
+        return self.merged(source.size, list(itertools.chain(*found)), threshold)
+
+    def run(
+        self, source: Source, level_size: Size, boxes: list[list[int]], threshold: float, is_finest: bool
+    ) -> list[Detections]:
+        """What the network finds in these tiles of a pass. Only the tiles in hand are in memory."""
+        network, threads = self.network, spare_threads()
+        batches = [boxes[first : first + network.batch] for first in range(0, len(boxes), network.batch)]
+        # One stream a core beats one stream on all cores, unless there are too few tiles to go round.
+        streams = network.concurrent and 2 * len(batches) > threads
+        read = functools.partial(source.read, level_size, blend=network.blends or is_finest)
+        run = functools.partial(self._run_batch, read, threshold, 1 if streams else threads)
+        return list(itertools.chain(*(parallel_map(run, batches) if streams else map(run, batches))))
+
+    def merged(self, size: Size, tiles_found: list[Detections], threshold: float) -> Detections:
+        """The objects in an image, from what `run` found in each tile of each pass."""
+        grids = self.passes(size)
+        names, columns = _columns(grids, tiles_found, threshold)
+        scales = [np.tile(np.divide(size, grid.size), 2) for grid in grids]
         if self.merge == "seams":
             found = self._join(grids, columns, scales)
             found = found.subset(found.scores >= threshold)
-            return Detections.from_ids(found.boxes, found.scores, found.classes, names).clipped(source.size)
+            return Detections.from_ids(found.boxes, found.scores, found.classes, names).clipped(size)
         parts = []
         for grid, scale, (boxes, scores, classes, tiles) in zip(grids, scales, columns, strict=True):
             kept = (self.merge == "none") | ~grid.cut_sides(boxes, grid.boxes[tiles], seams.MARGIN).any(axis=1)
             parts.append(Detections.from_ids(boxes[kept] * scale, scores[kept], classes[kept], names))
-        every = Detections.concatenate(parts).clipped(source.size)
+        every = Detections.concatenate(parts).clipped(size)
         if self.merge == "none":
             return every
         return merging.nms(every, iou=0.5) if self.merge == "nms" else merging.nms(every, ios=0.5)
@@ -129,20 +155,6 @@ class Tiling:
             return region_grid(size, area, shared, self.network.alignment)
         return tile_grid(size, tile, _TILE_OVERLAP if self.overlap is None else self.overlap)
 
-    def _run(self, source: Source, grids: list[Grid], threshold: float) -> list[Detections]:
-        """What the network finds in each tile of each grid. Only the tiles in hand are in memory."""
-        network, threads = self.network, spare_threads()
-        found: list[Detections] = []
-        for grid in grids:
-            boxes = grid.boxes.tolist()
-            batches = [boxes[first : first + network.batch] for first in range(0, len(boxes), network.batch)]
-            # One stream a core beats one stream on all cores, unless there are too few tiles to go round.
-            streams = network.concurrent and 2 * len(batches) > threads
-            read = functools.partial(source.read, grid.size, blend=network.blends or grid is grids[0])
-            run = functools.partial(self._run_batch, read, threshold, 1 if streams else threads)
-            found += itertools.chain.from_iterable(parallel_map(run, batches) if streams else map(run, batches))
-        return found
-
     def _run_batch(
         self, read: Callable[[list[int]], NDArray[np.uint8]], threshold: float, threads: int, boxes: list[list[int]]
     ) -> list[Detections]:
@@ -163,14 +175,16 @@ class Tiling:
 
 def _columns(grids: list[Grid], results: list[Detections], threshold: float) -> tuple[list[str], list[seams.TileBoxes]]:
     """The class names, and for each grid its tiles' boxes in the grid's pixels."""
-    ids = {name: index for index, name in enumerate(dict.fromkeys(name for found in results for name in found.names))}
+    listed = dict.fromkeys(found.names for found in results)
+    ids = {name: index for index, name in enumerate(dict.fromkeys(itertools.chain(*listed)))}
+    codes = {names: np.array([ids[name] for name in names], np.int32) for names in listed}
     waiting, columns = iter(results), []
     for grid in grids:
         parts = [next(waiting) for _ in range(len(grid.xs) * len(grid.ys))]
         tiles = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         boxes = np.concatenate([part.boxes for part in parts]).clip(0, grid.tile * 2)
         scores = np.concatenate([part.scores for part in parts])
-        classes = np.concatenate([np.array([ids[n] for n in part.names], np.int32)[part.class_ids] for part in parts])
+        classes = np.concatenate([codes[part.names][part.class_ids] for part in parts])
         kept = (scores >= threshold) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
         columns.append(((boxes + np.tile(grid.boxes[tiles, :2], 2))[kept], scores[kept], classes[kept], tiles[kept]))
     return list(ids), columns

@@ -2,15 +2,20 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slidewin.evaluation.figures import Evaluation, Mistake
 from slidewin.evaluation.search import Trial
+from slidewin.io.headers import read_header
 from slidewin.io.images import read_picture
 from slidewin.io.plots import Cutout, Series, cut_out, save_chart, save_sheet
+from slidewin.io.rasters import Chip
 
 _MAX_CLASSES, _MAX_MISTAKES = 9, 24
 _LABELLED, _DETECTED, _MISTAKE = "#00e676", "#00b0ff", "#ff1744"
@@ -125,10 +130,18 @@ def _cutouts(result: Evaluation, mistakes: list[Mistake]) -> list[Cutout]:
     dataset, cutouts = result.dataset, {}
     ranks = sorted(range(len(mistakes)), key=lambda rank: mistakes[rank].image)
     for index, group in itertools.groupby(ranks, lambda rank: mistakes[rank].image):
-        image, found = read_picture(dataset.images[index]), result.detections(index)
+        (read, size), found = _reader(dataset.images[index]), result.detections(index)
         others = {_LABELLED: dataset.truths[index].boxes, _DETECTED: found.boxes}
         for rank in group:
             _, box, label, score = mistakes[rank]
             caption = f"{label}: {'never found' if score is None else f'{score:.3f}'}", dataset.names[index]
-            cutouts[rank] = cut_out(image, box, {**others, _MISTAKE: box}, caption)
+            cutouts[rank] = cut_out(read, size, box, {**others, _MISTAKE: box}, caption)
     return [cutouts[rank] for rank in range(len(mistakes))]
+
+
+def _reader(image: Any) -> tuple[Callable[[Any], NDArray[np.uint8]], tuple[int, int]]:
+    """What gives the pixels under a box, and the image's size. A raster is never read whole."""
+    if isinstance(image, str | os.PathLike) and (header := read_header(Path(image))).is_raster:
+        return lambda box: read_picture(Chip(Path(image), box)), header.size
+    pixels = read_picture(image)
+    return lambda box: pixels[box[1] : box[3], box[0] : box[2]], (pixels.shape[1], pixels.shape[0])

@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, TextIO
 
+from slidewin.core import limits
 from slidewin.core.coco import COCO_IDS
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError
 from slidewin.io.files import read_text
 from slidewin.io.results import Result
-
-_MAX_BYTES = 2**30
 
 
 class CocoIds:
@@ -30,7 +29,7 @@ class CocoIds:
         if labels is None:
             return
         try:
-            data = json.loads(read_text(labels, "COCO labels", _MAX_BYTES))
+            data = json.loads(read_text(labels, "COCO labels", limits.MAX_LABEL_BYTES))
             self._classes = {category["name"]: category["id"] for category in data["categories"]}
             for image in data["images"]:
                 parts = _parts(image["file_name"])

@@ -13,7 +13,7 @@ from slidewin.io.files import replacing
 from slidewin.io.images import ImageLike, read_picture
 
 # Bright, so that they show on photos and carry black text.
-_COLOURS = ("#00e5ff", "#ffd600", "#76ff03", "#ff6ec7", "#ff9100", "#b388ff", "#1de9b6", "#ff6e6e", "#82b1ff", "#eee")
+COLOURS = ("#00e5ff", "#ffd600", "#76ff03", "#ff6ec7", "#ff9100", "#b388ff", "#1de9b6", "#ff6e6e", "#82b1ff", "#eee")
 _COVERAGE = np.array([(0, 0, 0), (255, 255, 200), (255, 150, 40), (230, 30, 30), (120, 0, 60)], np.uint8)
 _MAX_JPEG_SIDE = 65_500
 
@@ -59,7 +59,7 @@ def draw_coverage(image: ImageLike, tiles: ArrayLike) -> Image.Image:
 
 def save_picture(picture: Image.Image, path: Path) -> None:
     """Write PNG if the name says so, and JPEG otherwise."""
-    with replacing(path) as partial:
+    with replacing(path, sole_writer=True) as partial:
         if path.suffix.lower() == ".png" or max(picture.size) > _MAX_JPEG_SIDE:
             picture.save(partial, "PNG", compress_level=1)
         else:
@@ -70,7 +70,7 @@ def _colours(labels: list[str]) -> dict[str, str]:
     """A colour for each label: the same in every picture, unless a commoner label has taken it."""
     colours: dict[str, str] = {}
     for label in labels:
-        first = zlib.crc32(label.encode(errors="replace")) % len(_COLOURS)
-        order = _COLOURS[first:] + _COLOURS[:first]
+        first = zlib.crc32(label.encode(errors="replace")) % len(COLOURS)
+        order = COLOURS[first:] + COLOURS[:first]
         colours[label] = next((colour for colour in order if colour not in colours.values()), order[0])
     return colours

@@ -1,14 +1,19 @@
 """Opening files so that errors name them, and so that a failed write loses nothing."""
 
+import hashlib
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 from slidewin.core.errors import SlidewinError
+
+
+class RunError(SlidewinError):
+    """What no input is to blame for, such as a full disk, so there is no point in going on to the next."""
 
 
 @contextmanager
@@ -36,14 +41,19 @@ def read_text(path: Path, what: str, limit: int) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a temporary path to write. It becomes `path` if the block ends well, and is removed if not."""
+def replacing(path: Path, sole_writer: bool = False) -> Iterator[Path]:
+    """Give a temporary path to write. It becomes `path` if the block ends well, and is removed if not.
+
+    A `sole_writer` always gets the same one, and so clears away what a killed run left.
+    """
     target = path.resolve()
-    partial = target.with_name(f".slidewin-{secrets.token_hex(6)}.part")
+    token = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12] if sole_writer else secrets.token_hex(6)
+    partial = target.with_name(f".slidewin-{token}.part")
     try:
         if target.is_dir():
-            raise SlidewinError(f"cannot write {path}: it is a folder")
+            raise RunError(f"cannot write {path}: it is a folder")
         target.parent.mkdir(parents=True, exist_ok=True)
+        partial.unlink(missing_ok=True)
         partial.touch(exist_ok=False)
         try:
             if target.exists():
@@ -53,7 +63,28 @@ def replacing(path: Path) -> Iterator[Path]:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise SlidewinError(f"cannot write {path}: {_reason(error)}") from error
+        raise RunError(f"cannot write {path}: {_reason(error)}") from error
+
+
+@contextmanager
+def writing_text(path: Path, sole_writer: bool = False) -> Iterator[TextIO]:
+    """`replacing` for UTF-8 text, which is on the disk before it gets its name."""
+    with (
+        replacing(path, sole_writer) as partial,
+        partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
+    ):
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def stamp(path: Path) -> tuple[int, int, int] | None:
+    """Changes when a file does. None if there is none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _reason(error: Exception) -> str:

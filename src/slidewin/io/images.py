@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from slidewin.core import limits
-from slidewin.core.errors import SlidewinError
+from slidewin.core.errors import SlidewinError, need
 from slidewin.core.pixels import PHOTO, Reading, check_image, standardise
-from slidewin.io import files
+from slidewin.core.protocols import Extract
+from slidewin.io import files, tiffs
+from slidewin.io.rasters import Chip
 
-ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any]
+ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | NDArray[Any] | Extract
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"}
@@ -27,10 +29,8 @@ SUFFIXES = frozenset(
 
 # Pillow knows more, but some of those run other programs.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "HEIF", "TIFF", "WEBP", "AVIF", "JPEG2000")
-TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _PIXELS_AT_A_TIME = 1 << 17
-_PIXELS_AT_ONCE = 52_000_000
 
 
 def read_image(image: ImageLike, reading: Reading = PHOTO) -> NDArray[np.uint8]:
@@ -39,27 +39,53 @@ def read_image(image: ImageLike, reading: Reading = PHOTO) -> NDArray[np.uint8]:
     EXIF orientation is applied and alpha is ignored. `pixels.standardise` says how deeper values are scaled.
     A model that was trained on other bands or values has a `reading` that says so.
     """
-    return _read(image, not reading.is_photo, lambda array: standardise(array, reading))
+    alpha = not reading.is_photo or reading.chosen is not None
+    return _read(image, alpha, lambda array: standardise(array, reading), lambda extract: extract.read(reading))
 
 
 def read_values(image: ImageLike) -> NDArray[Any]:
     """An image upright, with all its bands at their own depth."""
-    return _read(image, True, check_image)
+    return _read(image, True, check_image, lambda extract: extract.values())
 
 
 def read_picture(image: ImageLike) -> NDArray[np.uint8]:
     """An image to show to a person. Of many bands, the first three are its colours."""
-    return _read(image, False, lambda array: standardise(array[..., :3] if check_image(array).ndim == 3 else array))
+
+    def finish(array: NDArray[Any]) -> NDArray[np.uint8]:
+        return standardise(array[..., :3] if check_image(array).ndim == 3 else array)
+
+    return _read(image, False, finish, lambda extract: extract.read(None))
 
 
-def _read(image: ImageLike, alpha: bool, finish: Callable[[NDArray[Any]], NDArray[Any]]) -> NDArray[Any]:
+def read_shrunken(path: Path, scale: float) -> NDArray[np.uint8]:
+    """`read_picture`, but a JPEG may come at a half, a quarter or an eighth of its size, if that is `scale` or more."""
+    with files.reading(path, "an image") as file, decoding():
+        if file.read(2) == b"\xff\xd8":
+            with Image.open(file, formats=["JPEG"]) as image:
+                _check_size(*image.size)
+                image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+                return read_picture(image)
+    return read_picture(path)
+
+
+def _read(
+    image: ImageLike,
+    alpha: bool,
+    finish: Callable[[NDArray[Any]], NDArray[Any]],
+    from_extract: Callable[[Extract], NDArray[Any]],
+) -> NDArray[Any]:
     if isinstance(image, str | os.PathLike):
-        with files.reading(Path(image), "an image") as file:
-            return decoded(lambda file: finish(_read_file(file, alpha)), file)
+        with files.reading(Path(image), "an image") as file, decoding():
+            image = _read_file(Path(image), file, alpha)
+            if isinstance(image, np.ndarray):
+                return np.ascontiguousarray(finish(image))
     if isinstance(image, Image.Image):
-        return decoded(lambda image: finish(_from_pillow(image, alpha)), image)
+        with decoding():
+            return np.ascontiguousarray(finish(_from_pillow(image, alpha)))
     if hasattr(image, "__array__"):
         return finish(np.asarray(image))
+    if isinstance(image, Extract):
+        return from_extract(image)
     raise SlidewinError(f"the image is {type(image).__name__}; give a path, a PIL image or a NumPy array")
 
 
@@ -76,32 +102,22 @@ def read_mask(image: str | os.PathLike[str] | Image.Image) -> NDArray[np.bool_]:
     return np.asarray(light > light.max() // 2)
 
 
-def memory_share(image: ImageLike) -> float:
-    """An image's share of the pixels that may be in memory at once, from its header alone."""
-    if not isinstance(image, str | os.PathLike):
-        return math.prod(image.size if isinstance(image, Image.Image) else np.shape(image)[:2]) / _PIXELS_AT_ONCE
-    register_heif()
+@contextlib.contextmanager
+def decoding() -> Iterator[None]:
+    """Whatever a decoder raises in the block comes out as a `SlidewinError`."""
     try:
-        with Image.open(Path(image), formats=FORMATS) as opened:
-            return math.prod(opened.size) / _PIXELS_AT_ONCE
-    except Exception:  # Reading it will say what is wrong.
-        return 1
-
-
-def decoded(decode: Any, source: Any) -> NDArray[np.uint8]:
-    try:
-        return np.ascontiguousarray(decode(source))
+        yield
     except UnidentifiedImageError as error:
         raise SlidewinError("it is damaged, or not in a known image format") from error
     except Exception as error:  # Decoders meet damaged data with many kinds of exception.
         raise SlidewinError(str(error) or type(error).__name__) from error
 
 
-def _read_file(file: BinaryIO, alpha: bool) -> NDArray[Any]:
+def _read_file(path: Path, file: BinaryIO, alpha: bool) -> NDArray[Any] | Chip:
     # Pillow would drop the low bytes of 16-bit colour, and with them most of a 12-bit picture.
-    is_tiff = file.read(4) in TIFF_MAGIC
+    is_tiff = file.read(4) in tiffs.MAGIC
     file.seek(0)
-    if is_tiff and (deep := _read_deep_tiff(file)) is not None:
+    if is_tiff and (deep := _read_deep_tiff(path, file)) is not None:
         return deep
     register_heif()
     with Image.open(file, formats=FORMATS) as image:
@@ -115,11 +131,14 @@ def _read_file(file: BinaryIO, alpha: bool) -> NDArray[Any]:
         return _from_pillow(image, alpha)
 
 
-def _read_deep_tiff(file: BinaryIO) -> NDArray[Any] | None:
+def _read_deep_tiff(path: Path, file: BinaryIO) -> NDArray[Any] | Chip | None:
     import tifffile
 
-    with tifffile.TiffFile(file) as tiff:
-        page = tiff.pages.first
+    with tiffs.first_page(file) as page:
+        if tiffs.is_raster(path, page):
+            return Chip(path, (0, 0, int(page.imagewidth), int(page.imagelength)))
+        if page.imagewidth * page.imagelength > limits.MAX_IMAGE_PIXELS:
+            need("rasterio", extra="geo")
         plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
         shallow = np.max(page.bitspersample) <= 8
         if not plain or (

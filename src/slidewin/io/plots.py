@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,10 +66,13 @@ def save_chart(path: Path, title: str, series: Sequence[Series], **axes_settings
 
 
 def cut_out(
-    image: NDArray[np.uint8], box: Sequence[float], boxes: dict[str, ArrayLike], caption: Sequence[str]
+    read: Callable[[tuple[int, int, int, int]], NDArray[np.uint8]],
+    size: tuple[int, int],
+    box: Sequence[float],
+    boxes: dict[str, ArrayLike],
+    caption: Sequence[str],
 ) -> Cutout:
     """The surroundings of `box`, grey beyond the image's border, with `boxes` to outline by colour."""
-    size = image.shape[1], image.shape[0]
     side = math.ceil(min(max(box[2] - box[0], box[3] - box[1], 8) * _CONTEXT, 2 * max(size)))
     corner = np.rint(np.add(box[:2], box[2:]) / 2 - side / 2)
     left, top, right, bottom = np.clip([*corner, *(corner + side)], 0, size * 2).astype(int).tolist()
@@ -77,7 +80,7 @@ def cut_out(
     if right > left and bottom > top:
         shown = max(round((right - left) * zoom), 1), max(round((bottom - top) * zoom), 1)
         place = round((left - corner[0]) * zoom), round((top - corner[1]) * zoom)
-        picture.paste(Image.fromarray(image[top:bottom, left:right]).resize(shown).convert("RGB"), place)
+        picture.paste(Image.fromarray(read((left, top, right, bottom))).resize(shown).convert("RGB"), place)
     moved = {colour: (np.reshape(each, (-1, 4)) - np.tile(corner, 2)) * zoom for colour, each in boxes.items()}
     inside = {colour: each[((each[:, 2:] > 0) & (each[:, :2] < _CELL)).all(axis=1)] for colour, each in moved.items()}
     return Cutout(picture, inside, caption)

@@ -12,7 +12,7 @@ from slidewin.core import limits
 from slidewin.core.detections import DEFAULT_LABEL
 from slidewin.core.errors import SlidewinError
 from slidewin.core.pixels import standardise
-from slidewin.io.folders import find_images
+from slidewin.io.folders import find_inputs
 from slidewin.io.images import read_image, read_mask, read_values
 
 Template = tuple[NDArray[np.uint8], NDArray[np.bool_]]
@@ -31,7 +31,7 @@ def read_templates(templates: Any, mask: Any = None) -> dict[str, Template]:
         listed = [
             each
             for entry in given
-            for each in (find_images([Path(entry)], _refuse, None) if _is_path(entry) else [entry])
+            for each in (map(Path, find_inputs([Path(entry)], _refuse, None, False)) if _is_path(entry) else [entry])
         ]
         for index, each in enumerate(listed):
             name = name_of(each) if _is_path(each) or len(listed) == 1 else str(index)

@@ -43,6 +43,14 @@ class Matcher:
         self._searches: dict[tuple[str, int], PatternSearch] = {}
         self.threshold = max(_default_threshold(name, *template) for name, template in templates.items())
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_searches": {}}
+
+    @property
+    def reach(self) -> float:
+        """The longest that a match's box can be."""
+        return float(max(math.hypot(*mask.shape) for _, mask in self._templates.values()) * np.exp(self._bounds[0, 1]))
+
     def detect(self, image: NDArray[np.uint8], threshold: float) -> Matches:
         """The matches that score `threshold` or more in an `(h, w)` grey or `(h, w, 3)` RGB image."""
         sources, parts = dict[int, ArraySource](), []

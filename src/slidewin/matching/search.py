@@ -133,7 +133,7 @@ class PatternSearch:
                 Level(scale, size, 1, grids, (_PADDING, _PADDING), max(math.floor(math.log2(scale) + 1e-9), 0))
             )
         steps, parts = np.divide(source.size, [level.size for level in levels]), [np.empty((0, 5))]
-        found = sweep(planes, plan_sweep(planes.shape, levels, windows, _PARTS), own.scorers, own.cut)
+        found = sweep(ArraySource(planes), plan_sweep(planes.shape, levels, windows, _PARTS), own.scorers, own.cut)
         for hits, window, angle in zip(found, windows, own.angles, strict=True):
             centres = (hits.corners + np.divide(window, 2)) * steps[hits.levels]
             parts.append(

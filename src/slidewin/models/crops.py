@@ -39,7 +39,7 @@ class Crops:
         self.window, self.label = check_pair("window", window, 1, limits.MAX_WINDOW_SIDE), label
         self.function: Callable[[Any], ArrayLike] = function
         self.bands: int | None = None
-        self._lock, self._features = lock_for(function), features
+        self._owner, self._features = function, features
         if hasattr(function, "fit"):
             self.function = _probabilities(function, label)
             if features is None:
@@ -69,7 +69,7 @@ class Crops:
         return self._judge(crops[:, 0] if crops.shape[1] == 1 else np.ascontiguousarray(crops.transpose(0, 2, 3, 1)))
 
     def _judge(self, crops: NDArray[np.uint8]) -> NDArray[np.float64]:
-        with self._lock:
+        with lock_for(self._owner):
             scores = np.array(self.function(self._features(crops) if self._features else crops), np.float64)
         if scores.size != len(crops):
             raise SlidewinError(f"the function gave shape {scores.shape} for {len(crops)} crops; give one score each")

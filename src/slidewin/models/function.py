@@ -25,7 +25,6 @@ class FunctionNetwork:
 
     def __init__(self, function: Callable[[NDArray[np.uint8]], Any], input_size: tuple[int, int] = (640, 640)) -> None:
         self.function, self.input_size = function, input_size
-        self._lock = lock_for(function)
 
     def run(self, pictures: Sequence[NDArray[np.uint8]], threshold: float, threads: int) -> list[Detections]:
         return [self._call(planes) for planes in pictures]
@@ -34,7 +33,7 @@ class FunctionNetwork:
         tile = np.zeros((self.input_size[1], self.input_size[0], 3), np.uint8)
         for band, plane in enumerate(planes):
             tile[: plane.shape[0], : plane.shape[1], band] = plane
-        with self._lock:
+        with lock_for(self.function):
             found = self.function(tile)
         if hasattr(found, "xyxy"):
             return Detections.from_supervision(found)

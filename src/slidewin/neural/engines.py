@@ -63,6 +63,9 @@ class OnnxRuntime:
         self._sessions: dict[int, Any] = {}
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._graph, self._gpu)
+
     def run(self, tensor: Tensor, threads: int) -> list[Tensor]:
         with self._lock:
             threads = threads if self._gpu is None else 1
@@ -95,10 +98,13 @@ class OnnxRuntime:
 class OpenVino:
     def __init__(self, graph: bytes, precision: str) -> None:
         self.name = f"openvino-{precision}"
-        self._core, self._precision = _openvino().Core(), precision
+        self._core, self._graph, self._precision = _openvino().Core(), graph, precision
         self._model = self._core.read_model(graph)
         self._compiled: dict[tuple[int, int], tuple[Any, threading.local]] = {}
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._graph, self._precision)
 
     def run(self, tensor: Tensor, threads: int) -> list[Tensor]:
         shape = (get_threads(), get_threads()) if threads == 1 else (1, threads)

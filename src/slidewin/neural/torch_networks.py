@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from slidewin.core.threads import lock_for
 from slidewin.neural.torch_runtime import device_name
 
 _GPU_BATCH = 8
-_HF_PACKAGES = "transformers timm torch torchvision"
 _MAX_DETECTIONS = 30_000  # As many as Ultralytics' NMS looks at. Its default of 300 would hide a crowd.
 
 
@@ -30,7 +30,7 @@ class HuggingFaceNetwork:
     def __init__(self, name: str, gpu: int | None) -> None:
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
         os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"  # Else a missing file opens a request on the hub.
-        self._torch, library = need("torch", _HF_PACKAGES), need("transformers", _HF_PACKAGES)
+        self._torch, library = need("torch", extra="hf"), need("transformers", extra="hf")
         self._device = device_name(gpu)
         try:
             self._processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
@@ -51,6 +51,12 @@ class HuggingFaceNetwork:
         # These end in a softmax, which makes them much surer of themselves than those with a sigmoid.
         self.threshold = 0.8 if model.config.model_type in ("detr", "yolos", "table-transformer") else 0.4
         self.batch = 1 if gpu is None else _GPU_BATCH
+        self._recipe = name, gpu
+        files = Path(name).iterdir() if Path(name).is_dir() else ()
+        self._version = getattr(model.config, "_commit_hash", None), sorted(file.stat().st_mtime_ns for file in files)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._recipe, {"_version": self._version}
 
     def run(self, pictures: Sequence[NDArray[np.uint8]], threshold: float, threads: int) -> list[Detections]:
         torch, (width, height) = self._torch, self.input_size
@@ -104,7 +110,7 @@ class UltralyticsNetwork:
 
 def _stop_ultralytics_events() -> None:
     """Ultralytics reports each prediction, unless it was imported with YOLO_OFFLINE=1."""
-    need("ultralytics.utils.events", "-U ultralytics").events.enabled = False
+    need("ultralytics.utils.events").events.enabled = False
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from slidewin.core.source import ArraySource
 from slidewin.core.threads import get_threads
 from slidewin.detection.pyramid import Level, grid
 from slidewin.detection.sweep import Plan, plan_sweep, sweep
@@ -37,7 +38,7 @@ def raw_rects(
 ) -> tuple[Rects, Margins, Margins]:
     """`x, y, width, height`, the margin and the scale of each accepted window, in OpenCV's one-thread order."""
     plan = _plan(planes.shape, svm.window, math.gcd(*stride), padding, tuple(scales), get_threads())
-    (found,) = sweep(planes, plan, [svm], threshold)
+    (found,) = sweep(ArraySource(planes), plan, [svm], threshold)
     corners = found.corners + BORDER
     kept = ((corners + padding) % stride == 0).all(axis=1)
     factors = np.take(scales, found.levels[kept])

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from slidewin.core import limits
 from slidewin.core.errors import SlidewinError
+from slidewin.core.source import ArraySource
 from slidewin.core.threads import get_threads
 from slidewin.detection.pyramid import Level, grid
 from slidewin.detection.sweep import Plan, plan_sweep, sweep
@@ -37,7 +38,7 @@ def raw_rects(
 ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     """`x, y, width, height` and the last stage's sum of each accepted window, in OpenCV's one-thread order."""
     plan, scales = _plan(grey.shape[::-1], scorer.window, step, min_size, max_size, get_threads())
-    (found,) = sweep(grey[None], plan, [scorer], -math.inf)
+    (found,) = sweep(ArraySource(grey[None]), plan, [scorer], -math.inf)
     rects = np.empty((len(found.scores), 4), np.float32)
     rects[:, :2], rects[:, 2:] = found.corners, scorer.window
     return np.rint(rects * scales[found.levels, None]).astype(np.int32), found.scores

@@ -12,6 +12,7 @@ import numpy as np
 
 from slidewin.core.dataset import Dataset
 from slidewin.core.errors import SlidewinError
+from slidewin.core.protocols import Extract
 from slidewin.io.archives import read_archive, write_archive
 from slidewin.training.learner import Samples
 
@@ -36,9 +37,13 @@ def fingerprint(dataset: Dataset, options: dict[str, Any]) -> str:
     """Changes if the images, the labels or the options do."""
     digest = hashlib.sha256(json.dumps([options, dataset.crops], sort_keys=True, default=str).encode())
     for image, truth, ignored in zip(dataset.images, dataset.truths, dataset.ignored, strict=True):
-        if isinstance(image, str | os.PathLike):
-            status = Path(image).stat()
-            digest.update(repr((Path(image).name, status.st_size, status.st_mtime_ns)).encode())
+        if isinstance(image, str | os.PathLike | Extract):
+            status = (path := image.path if isinstance(image, Extract) else Path(image)).stat()
+            digest.update(
+                repr(
+                    (repr(image) if isinstance(image, Extract) else path.name, status.st_size, status.st_mtime_ns)
+                ).encode()
+            )
         else:
             digest.update(np.ascontiguousarray(image).data)
         digest.update(repr((list(truth), list(ignored))).encode())

@@ -19,20 +19,22 @@ from numpy.typing import NDArray
 from slidewin.core.dataset import Dataset
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError
+from slidewin.core.progress import Progress
 from slidewin.core.protocols import Detector
 from slidewin.core.threads import parallel_stream
 from slidewin.detection.scan import Scan
 from slidewin.evaluation.figures import Evaluation, Mistake
 from slidewin.evaluation.matching import Matcher
 from slidewin.evaluation.naming import pair_classes, renamed
-from slidewin.io.images import memory_share, read_image
+from slidewin.io.headers import memory_share
+from slidewin.io.images import read_image
 from slidewin.models.boosted import Boosted
 from slidewin.models.forest import ACCEPT, ASIDE, PASSED, REJECT
 from slidewin.models.scores import least_margin
 from slidewin.training.boosting import RULES, Booster
 from slidewin.training.cascade_learner import CascadeLearner
 from slidewin.training.families import FAMILIES
-from slidewin.training.loop import MATCHING_IOU, Loop, Progress
+from slidewin.training.loop import MATCHING_IOU, Loop
 from slidewin.training.pools import Pool
 from slidewin.training.preferences import PREFERENCES, planned, searching
 from slidewin.training.sampling import Scene, clear_of, object_sides

@@ -6,7 +6,7 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError
+from slidewin.core.progress import Progress
 from slidewin.detection.scan import Scan
 from slidewin.evaluation.figures import Evaluation
 from slidewin.evaluation.matching import Matcher
@@ -24,9 +25,6 @@ from slidewin.training.checkpoint import State, load_state, save_state
 from slidewin.training.learner import Samples
 from slidewin.training.sampling import VIEWS
 from slidewin.training.session import Session
-
-Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
-"""Wraps `(items, total, description)` to show how far a step is."""
 
 _MAX_VIEWS = 2500  # In a round. Each has a cost of its own, however small it is.
 _ENOUGH = 20  # Fewer new negatives than this, for each shape, change nothing.

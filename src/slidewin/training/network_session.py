@@ -50,7 +50,13 @@ class NetworkLearner(NamedTuple):
 
 
 def network_session(
-    dataset: Dataset, objects: Objects, mirror: bool, rounds: int | None, gpu: int | None, seed: int
+    dataset: Dataset,
+    objects: Objects,
+    bands: Sequence[int] | None,
+    mirror: bool,
+    rounds: int | None,
+    gpu: int | None,
+    seed: int,
 ) -> "NetworkSession":
     sides = objects.boxes[:, 2:] - objects.boxes[:, :2]
     small, large = np.quantile(np.sqrt(sides.prod(axis=1)), [0.03, 0.97])
@@ -70,7 +76,7 @@ def network_session(
     listed = ", ".join(f"{width:.0f}×{height:.0f}" for width, height in anchors)
     _log.info("Anchors of %s, in cells of %d pixels. %d objects had no free anchor.", listed, STRIDE * shrink, homeless)
     shapes, learners = [Shape("Every class", 1, small, small, len(sides))], list[Any]([learner])
-    return NetworkSession(dataset, shapes, objects, learners, Reading(3), mirror, seed)
+    return NetworkSession(dataset, shapes, objects, learners, Reading(3, chosen=bands), mirror, seed)
 
 
 class NetworkSession(Session):
@@ -86,7 +92,7 @@ class NetworkSession(Session):
 
     def first_samples(self, index: int, images: int) -> list[Samples]:
         rng, boxes = np.random.default_rng([self.seed, index]), self.objects.boxes[self.objects.images == index]
-        image, is_cutout = read_image(self.dataset.images[index]), self.dataset.crops and len(boxes) > 0
+        image, is_cutout = read_image(self.dataset.images[index], self.reading), self.dataset.crops and len(boxes) > 0
         boxes = boxes[rng.random(len(boxes)) * len(self.objects.boxes) < self.plan.positives[1]]
         others = rng.random(
             (0 if is_cutout else math.ceil(self.plan.negatives[0] / images - rng.random() * (images > 30)), 2)
@@ -182,7 +188,7 @@ class NetworkSession(Session):
         return picture, targets.nearness, targets.boxes, targets.classes, counted
 
     def scan(self, scorers: Sequence[Any]) -> Any:
-        return Tiling(AnchorNetwork(scorers[0]), coarse=False)
+        return Tiling(AnchorNetwork(scorers[0]), coarse=False, bands=self.reading.chosen)
 
     def suspect_margins(self, scorers: Sequence[Any], samples: Sequence[Samples]) -> list[float]:
         return []
@@ -206,7 +212,7 @@ class NetworkSession(Session):
         )
 
     def judge(self, scan: Any, index: int) -> tuple[Detections, int]:
-        image = read_image(self.dataset.images[index])
+        image = read_image(self.dataset.images[index], self.reading)
         found = scan.detect(image, _LOWEST)
         margins = np.log(found.scores / (1 + 1e-9 - found.scores)) / _LOGITS
         return Detections.from_ids(found.boxes, margins, found.class_ids, found.names), self._cells(image)

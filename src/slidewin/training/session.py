@@ -17,7 +17,8 @@ from slidewin.core.protocols import Scorer
 from slidewin.core.threads import parallel_map, parallel_stream
 from slidewin.detection import merging
 from slidewin.detection.scan import Scan
-from slidewin.io.images import memory_share, read_image
+from slidewin.io.headers import memory_share
+from slidewin.io.images import read_image
 from slidewin.models.scores import Line
 from slidewin.training.learner import ASTRAY, Learner, Plan, Samples
 from slidewin.training.sampling import Boxes, Scene, object_sides, varied_background
@@ -72,7 +73,11 @@ class Session:
         first = self.learners[0]
         padding = first.margin + round(max(object_sides(learner).min() for learner in self.learners) / 4)
         options: dict[str, Any] = {"stride": first.stride, "margin": first.margin, "padding": padding}
-        options |= {"scale_step": self.plan.scale_step, "value_ranges": self.reading.ranges}
+        options |= {
+            "scale_step": self.plan.scale_step,
+            "value_ranges": self.reading.ranges,
+            "bands": self.reading.chosen,
+        }
         return Scan(tuple(scorers), self.first_scales(), merge="peaks", **options)
 
     def first_samples(self, index: int, images: int) -> list[Samples]:

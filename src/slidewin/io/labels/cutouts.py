@@ -6,9 +6,10 @@ from numbers import Real
 from pathlib import Path
 
 from slidewin.core.errors import SlidewinError, check_number
+from slidewin.io.folders import files_in
+from slidewin.io.headers import read_header
 from slidewin.io.labels.entries import Box, Corners, Entry, Labels
-from slidewin.io.labels.locating import absolute, images_in, relative_name
-from slidewin.io.sizes import image_size
+from slidewin.io.labels.locating import absolute, relative_name
 
 
 def read_crops(folder: Path, margin: float | Sequence[float], skip: Collection[Path]) -> Labels:
@@ -17,10 +18,10 @@ def read_crops(folder: Path, margin: float | Sequence[float], skip: Collection[P
     if not folder.is_dir():
         raise SlidewinError(f"there is no folder {folder}; give a folder of cut-outs as crops")
     entries = []
-    for path in images_in(folder):
+    for path in files_in(folder):
         if path in skip:
             continue
-        (width, height), parts = image_size(path), path.relative_to(folder).parts
+        (width, height), parts = read_header(path).size, path.relative_to(folder).parts
         if left + right >= width or top + bottom >= height:
             raise SlidewinError(f"margin={margin!r} leaves nothing of {path}, which has {width}×{height} pixels")
         box = Box((left, top, width - right, height - bottom), parts[0] if len(parts) > 1 else "")
@@ -37,7 +38,7 @@ def read_backgrounds(places: Iterable[str | os.PathLike[str]]) -> dict[Path, str
         path = absolute(place)
         if not path.exists():
             raise SlidewinError(f"there is no file or folder {path} to take backgrounds from")
-        found, top = (images_in(path), path.parent) if path.is_dir() else ([path], path.parent.parent)
+        found, top = (files_in(path), path.parent) if path.is_dir() else ([path], path.parent.parent)
         if not found:
             raise SlidewinError(f"there are no images in {path} to take as backgrounds")
         names.update((image, relative_name(image, top)) for image in found)

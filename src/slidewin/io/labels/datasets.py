@@ -10,6 +10,7 @@ import numpy as np
 from slidewin.core.dataset import Dataset
 from slidewin.core.detections import DEFAULT_LABEL
 from slidewin.core.errors import SlidewinError
+from slidewin.io import tiffs
 from slidewin.io.labels.cutouts import read_backgrounds, read_crops
 from slidewin.io.labels.discovery import read_labels
 from slidewin.io.labels.entries import Box, Entry, Labels, as_detections, class_name
@@ -31,12 +32,12 @@ def read_dataset(
     """Read labelled images. Their pixels are read only when they are needed.
 
     Args:
-        path: a file or a folder of COCO, Pascal VOC, YOLO, dlib or CSV labels.
+        path: a file or a folder of COCO, Pascal VOC, YOLO, dlib, CSV or GeoJSON labels.
         crops: in place of `path`, a folder of cut-outs with one object each. Subfolders name the classes.
         backgrounds: images with no objects: a folder, or a list of files and folders.
         margin: the pixels around the object in each crop: one number, `(x, y)` or `(left, top, right, bottom)`.
         label: the class of objects that have none; "object" by default.
-        images: the folder of the images, where the labels leave it open.
+        images: the folder of the images, or for GeoJSON the raster, where the labels leave it open.
         split: which part to read, such as "val", where there are several. A `data.yaml` gives "train" by default.
     """
     _check_arguments(path, crops, margin, images, split)
@@ -81,7 +82,7 @@ def _image_folder(images: PathLike | None, source: Path) -> Path | None:
         return None
     given, top = as_path("images", images), source if source.is_dir() else source.parent
     for folder in (absolute(top / images), given, absolute(top.parent / images)):
-        if folder.is_dir():
+        if folder.is_dir() or (folder.is_file() and folder.suffix.lower() in tiffs.SUFFIXES):
             return folder
     raise SlidewinError(f"there is no folder {images} to take the images from")
 
@@ -101,7 +102,7 @@ def _with_backgrounds(labels: Labels, backgrounds: dict[Path, str]) -> Labels:
 def _assembled(labels: Labels, unnamed: str, crops: bool) -> Dataset:
     counted = [[box for box in entry.boxes if not box.ignored] for entry in labels.entries]
     return Dataset(
-        [entry.path for entry in labels.entries],
+        [entry.extract or entry.path for entry in labels.entries],
         [as_detections(boxes, unnamed) for boxes in counted],
         ignored=[as_detections([box for box in entry.boxes if box.ignored], unnamed) for entry in labels.entries],
         names=[entry.name for entry in labels.entries],

@@ -14,6 +14,7 @@ from slidewin.io.files import read_text, reading
 from slidewin.io.images import SUFFIXES
 from slidewin.io.labels.coco import read_coco
 from slidewin.io.labels.entries import Entry, Labels, listing
+from slidewin.io.labels.geojson import read_geojson
 from slidewin.io.labels.locating import (
     IMAGE_FOLDERS,
     LABEL_FOLDERS,
@@ -28,10 +29,11 @@ from slidewin.io.labels.xml_labels import read_dlib, read_voc
 from slidewin.io.labels.yolo import looks_like_labels
 from slidewin.io.labels.yolo_layouts import has_splits, is_names_file, read_data_yaml, read_yolo_folder, read_yolo_text
 
-_FORMATS = "COCO JSON, Pascal VOC or dlib XML, YOLO text files or CSV"
+_FORMATS = "COCO JSON, Pascal VOC or dlib XML, YOLO text files, CSV or GeoJSON"
 _YAML = (".yaml", ".yml")
 _HEAD_BYTES = 8192
 _COCO = re.compile(r'\s*\{(?!\s*"format").*?"(images|annotations|categories|info|licenses)"\s*:', re.DOTALL)
+_OWN = '"format": "slidewin-'
 _SAME_PIXELS = 1.0  # Converters round, and some shift by a pixel.
 
 
@@ -61,10 +63,17 @@ def is_coco(file: Path) -> bool:
     return file.suffix.lower() == ".json" and _COCO.match(_head(file)) is not None
 
 
+def _is_geojson(file: Path) -> bool:
+    suffix = file.suffix.lower()
+    return suffix == ".geojson" or (suffix == ".json" and '"FeatureCollection"' in _head(file)[:200])
+
+
 def _read_file(file: Path, images: Path | None) -> Labels:
     suffix, head = file.suffix.lower(), _head(file)
     if suffix in SUFFIXES:
         raise SlidewinError(f"{file} is an image; give its labels ({_FORMATS}) or their folder")
+    if _is_geojson(file):
+        return read_geojson([file], images)
     if suffix == ".json" or head.lstrip().startswith(("{", "[")):
         return read_coco(file, images)
     if suffix == ".xml" or head.lstrip().startswith("<"):
@@ -129,12 +138,15 @@ def _sources(folder: Path, split: str | None) -> list[_Source]:
     for inner in [] if sources else subfolders(folder, IMAGE_FOLDERS):
         sources += _sources_in(inner, split)
     sources = [each for each in sources if each.kind != "results"] or sources
+    sources = [each for each in sources if each.kind != "GeoJSON"] or sources  # It may only outline the site.
     return sorted(sources, key=lambda each: each.kind != "COCO")
 
 
 def _sources_in(folder: Path, split: str | None) -> Iterator[_Source]:
     files = children(folder)
     yield from _whole_files(files)
+    if maps := [file for file in files if _is_geojson(file) and _OWN not in _head(file)]:
+        yield _Source(maps[0] if len(maps) == 1 else folder, "GeoJSON", partial(read_geojson, maps))
     if folder.name.lower() in (*LABEL_FOLDERS, *IMAGE_FOLDERS) and (parts := subfolders(folder)):
         if splits := [part for part in parts if split_of(part.name)]:
             yield from (source for part in splits for source in _sources_in(part, split))
@@ -187,7 +199,9 @@ def _has_yolo(files: Sequence[Path], folder: Path) -> bool:
 
 def _agree(first: Labels, second: Labels) -> bool:
     """Whether two readings have the same boxes on the same images, whatever backgrounds they list."""
-    ones, others = ({entry.path: entry for entry in each.entries if entry.boxes} for each in (first, second))
+    ones, others = (
+        {entry.extract or entry.path: entry for entry in each.entries if entry.boxes} for each in (first, second)
+    )
     return ones.keys() == others.keys() and all(_same_boxes(ones[path], others[path]) for path in ones)
 
 

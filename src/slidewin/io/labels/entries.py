@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from slidewin.core import limits
 from slidewin.core.detections import DEFAULT_LABEL, Detections
 from slidewin.core.errors import SlidewinError
+from slidewin.core.protocols import Extract
+from slidewin.io import videos
 from slidewin.io.files import read_text
 
 Corners = tuple[float, float, float, float]
@@ -37,6 +39,8 @@ class Entry(NamedTuple):
     name: str
     path: Path
     boxes: Sequence[Box] = ()
+    extract: Extract | None = None
+    """The part of the file that is meant, such as a frame."""
 
 
 class Labels(NamedTuple):
@@ -80,6 +84,15 @@ def number(value: Any, where: str) -> float:
     if not abs(parsed) <= _MAX_VALUE or isinstance(value, bool):
         raise SlidewinError(f"{where} is {shown(value)}; give a number")
     return parsed
+
+
+def image_name(name: str, frame: Any, where: str) -> str:
+    """What an image is called, or if it is a video its frame with this number."""
+    if not videos.is_video(name):
+        return name
+    if (value := number(frame, f"{where}: the frame of {name}")) < 0 or value % 1:
+        raise SlidewinError(f"{where}: the frame of {name} is {shown(frame)}; give a whole number, from 0")
+    return videos.frame_name(name, int(value))
 
 
 def flag(value: Any, where: str) -> bool:

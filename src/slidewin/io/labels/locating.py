@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from slidewin.core.errors import SlidewinError
-from slidewin.io.folders import find_images
+from slidewin.io.folders import MEDIA, files_in
 from slidewin.io.images import SUFFIXES
 from slidewin.io.labels.entries import listing
 
@@ -48,7 +48,7 @@ class ImageIndex:
     @functools.cached_property
     def _by_ending(self) -> dict[Key, list[Path]]:
         index: dict[Key, list[Path]] = {}
-        for path in images_in(self.folder):
+        for path in files_in(self.folder, MEDIA):
             key = _key(path.relative_to(self.folder).as_posix())
             for start in range(len(key)):
                 index.setdefault(key[start:], []).append(path)
@@ -56,7 +56,18 @@ class ImageIndex:
 
 
 def locate(names: Sequence[str], file: Path, images: Path | None) -> list[Path]:
-    """The image that each name in a label file stands for: in `images` if that is given, else near the file."""
+    """The image that each name in a label file stands for: in `images` if that is given, else near the file.
+
+    Failing that, the names may start from the working folder, as those do that a report saved.
+    """
+    paths, folder = look_for(names, file, images)
+    if not all(paths) and images is None and all(here := in_working_folder(names)):
+        paths = here
+    return checked(names, paths, folder)
+
+
+def look_for(names: Sequence[str], file: Path, images: Path | None) -> tuple[list[Path | None], Path]:
+    """The images that are in `images` or near the file, and the folder that was searched."""
     folders = [images] if images else _likely_folders(file)
     home = next((each for each in folders if any(_direct(each, name, images) for name in names)), None)
     index = ImageIndex(home or images or root_of(file.parent))
@@ -64,7 +75,11 @@ def locate(names: Sequence[str], file: Path, images: Path | None) -> list[Path]:
     for name in names:
         whole = home is not None and not _is_absolute(name)  # train/1.jpg must not become test/1.jpg.
         paths.append(_direct(index.folder, name, images) or index.find(name, whole=whole))
-    return checked(names, paths, index.folder)
+    return paths, index.folder
+
+
+def in_working_folder(names: Sequence[str]) -> list[Path | None]:
+    return [_direct(Path.cwd(), name, None) for name in names]
 
 
 def checked(names: Sequence[object], paths: Sequence[Path | None], folder: Path) -> list[Path]:
@@ -129,16 +144,6 @@ def files_below(folder: Path, suffix: str) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if name[0] != ".")
         yield from (Path(parent, name) for name in sorted(files) if name[0] != "." and name.lower().endswith(suffix))
-
-
-def images_in(folder: Path) -> list[Path]:
-    """The images in and below a folder, of which there may be none."""
-
-    def on_error(error: SlidewinError) -> None:
-        if str(error).startswith("cannot read"):
-            raise error
-
-    return find_images([folder], on_error)
 
 
 def as_posix(name: str) -> PurePosixPath:

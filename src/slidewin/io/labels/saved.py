@@ -1,4 +1,4 @@
-"""Reads saved detections: our CSV and JSON, and COCO results."""
+"""Reads saved detections: our CSV, JSON and GeoJSON, and COCO results."""
 
 import os
 from collections import Counter
@@ -11,16 +11,26 @@ from slidewin.core.errors import SlidewinError
 from slidewin.io.labels.coco import Tables, as_id, look_up, read_tables
 from slidewin.io.labels.datasets import as_path
 from slidewin.io.labels.discovery import is_coco
-from slidewin.io.labels.entries import Box, as_detections, corners, naming, number, read_json, records, shown
+from slidewin.io.labels.entries import (
+    Box,
+    as_detections,
+    corners,
+    image_name,
+    naming,
+    number,
+    read_json,
+    records,
+    shown,
+)
 from slidewin.io.labels.locating import as_posix, children, subfolders
 from slidewin.io.labels.table import read_table
-from slidewin.io.results import JSON_FORMAT, JSON_VERSION
+from slidewin.io.results import CSV_COLUMNS, JSON_FORMAT, JSON_VERSION
 
 _WHAT = "results"
 
 
 def read_results(
-    path: str | os.PathLike[str], dataset: Dataset, labels: str | os.PathLike[str] | None = None
+    path: str | os.PathLike[str], dataset: Dataset | None = None, labels: str | os.PathLike[str] | None = None
 ) -> dict[str, Detections]:
     """The detections in a file, by image name as written there. Images with none may be absent.
 
@@ -28,9 +38,11 @@ def read_results(
     `file_name`. If that is not COCO, an image's id must be its file's stem, and there must be only one class.
     """
     file = as_path("the results", path)
-    if file.suffix.lower() != ".json":
+    if file.suffix.lower() not in (".json", ".geojson"):
         boxes = read_table(file, _WHAT, scored=True)
     elif isinstance(data := read_json(file, _WHAT), list):
+        if dataset is None:
+            raise SlidewinError(f"{path} holds COCO results, which name no image; write .json or .csv instead")
         tables = _coco_tables(as_path("labels", labels), dataset) if labels is not None and data else None
         with naming(file, "COCO results"):
             boxes = _from_coco(records(data, "it"), tables, dataset)
@@ -46,15 +58,25 @@ def _from_own(data: Any) -> dict[str, list[Box]]:
     if number(data.get("version"), "its version") > JSON_VERSION:
         raise SlidewinError(f"it has version {data['version']}, but {JSON_VERSION} is the last known; upgrade slidewin")
     boxes: dict[str, list[Box]] = {}
-    for index, entry in enumerate(records(data.get("images"), '"images"'), 1):
+    entries = (
+        map(_as_entry, records(data["features"], '"features"'))
+        if "features" in data
+        else records(data.get("images"), '"images"')
+    )
+    for index, entry in enumerate(entries, 1):
         if not isinstance(name := entry.get("image"), str):
             raise SlidewinError(f"the name of image {index} is {shown(name)}; give text")
-        listed = boxes.setdefault(name, [])
+        listed = boxes.setdefault(image_name(name, entry.get("frame"), f"image {index}"), [])
         for place, row in enumerate(records(entry.get("detections"), f"the detections of {name}"), 1):
             where, label = f"detection {place} of {name}", row.get("label")
             score = number(row.get("score"), f"{where}: score")
             listed.append(Box(corners(row.get("box"), where), "" if label is None else str(label), score=score))
     return boxes
+
+
+def _as_entry(feature: dict[str, Any]) -> dict[str, Any]:
+    (row,) = records([feature.get("properties")], "a feature's properties")
+    return {"image": row.get("image"), "detections": [row | {"box": [row.get(key) for key in CSV_COLUMNS[3:]]}]}
 
 
 def _from_coco(rows: list[dict[str, Any]], tables: Tables | None, dataset: Dataset) -> dict[str, list[Box]]:

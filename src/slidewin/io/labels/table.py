@@ -6,18 +6,20 @@ import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from slidewin.core import limits
 from slidewin.core.errors import SlidewinError
+from slidewin.io import videos
 from slidewin.io.files import read_text
-from slidewin.io.labels.entries import Box, Corners, Entry, Labels, corners, flag, naming, number, shown
+from slidewin.io.labels.entries import Box, Corners, Entry, Labels, corners, flag, image_name, naming, number, shown
 from slidewin.io.labels.locating import locate, relative_name, root_of
 
 # Titles are compared in lower case, without spaces, punctuation or a unit. The first that a file has wins.
 _TITLES = {
     "image": "image imagepath filename imagename imagefile filepath file path img imgpath imgname imageid",
     "label": "label labelname classname class categoryname category species name classid categoryid",
+    "frame": "frame framenumber frameindex",
     "score": "score confidence conf",
     "ignored": "ignore ignored difficult iscrowd",
     "left": "xmin x1 left minx x bboxx bboxleft",
@@ -54,14 +56,26 @@ def read_csv(file: Path, images: Path | None) -> Labels:
         values = [value for each in boxes.values() for box in each for value in box.corners]
         if values and max(values) <= 1.1 and any(value % 1 for value in values):
             raise SlidewinError("its boxes look like fractions of the image's size; give pixels")
-        paths = locate(list(boxes), file, images)
-    root = root_of(file.parent)
-    pairs = zip(paths, boxes.values(), strict=True)
-    return Labels([Entry(relative_name(path, root, images), path, each) for path, each in pairs])
+        frames: dict[str, list[Any]] = {}
+        for name, frame in map(videos.split_name, boxes):
+            frames.setdefault(name, []).append(frame)
+        entries, root = [], root_of(file.parent)
+        for (name, numbers), path in zip(frames.items(), locate(list(frames), file, images), strict=True):
+            stills, own = (
+                videos.find_stills(path, numbers) if videos.is_video(name) else {},
+                relative_name(path, root, images),
+            )
+            entries += [
+                Entry(videos.frame_name(own, n), path, boxes[videos.frame_name(name, n)], stills.get(n))
+                for n in numbers
+            ]
+    return Labels(entries)
 
 
 def read_table(file: Path, what: str, *, scored: bool = False) -> dict[str, list[Box]]:
-    """The boxes of each image, by its name as written. Scores are read only if `scored`."""
+    """The boxes of each image, by its name as written, or a frame's by `frame_name`.
+
+    Scores are read only if `scored`."""
     text = read_text(file, what, limits.MAX_LABEL_BYTES)
     with naming(file, what):
         header = find_header(text)
@@ -76,7 +90,7 @@ def read_table(file: Path, what: str, *, scored: bool = False) -> dict[str, list
         for where, row in _rows(text, header):
             if not row["image"]:
                 raise SlidewinError(f"{where} names no image; give one on every row")
-            listed = boxes.setdefault(_ESCAPE.sub("", row["image"]), [])
+            listed = boxes.setdefault(image_name(_ESCAPE.sub("", row["image"]), row.get("frame"), where), [])
             if any(row[key].lower() not in _ABSENT for key in header.layout):
                 listed.append(_box(row, header.layout, where, commas, scored))
     return boxes

@@ -7,9 +7,9 @@ from pathlib import Path
 from slidewin.core import limits
 from slidewin.core.errors import SlidewinError
 from slidewin.io.files import read_text, reading
+from slidewin.io.headers import read_header
 from slidewin.io.labels.entries import Box, Corners, Entry, Labels, corners, naming, number, shown
 from slidewin.io.labels.locating import relative_name
-from slidewin.io.sizes import image_size
 
 _WHAT = "YOLO labels"
 _SLACK = 0.1  # How far outside 0 to 1 a value may lie before it counts as a mistake.
@@ -52,7 +52,7 @@ def _boxes(image: Path, file: Path, names: Sequence[str] | None, keypoints: bool
         return []
     lines = enumerate(read_text(file, _WHAT, limits.MAX_LABEL_TEXT_BYTES).splitlines(), 1)
     rows = [(f"line {index}", words) for index, line in lines if (words := _words(line))]
-    size = image_size(image) if rows else (0, 0)
+    size = read_header(image).size if rows else (0, 0)
     with naming(file, _WHAT):
         return [
             Box(_corners(words[1:5] if keypoints else words[1:], size, where), _label(words[0], names, where))

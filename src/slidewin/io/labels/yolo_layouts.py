@@ -9,6 +9,7 @@ import yaml
 from slidewin.core import limits
 from slidewin.core.errors import SlidewinError
 from slidewin.io.files import read_text
+from slidewin.io.folders import files_in
 from slidewin.io.images import SUFFIXES
 from slidewin.io.labels.entries import Labels, listing, naming, shown
 from slidewin.io.labels.locating import (
@@ -19,7 +20,6 @@ from slidewin.io.labels.locating import (
     checked,
     children,
     files_below,
-    images_in,
     is_split,
     locate,
     relative_name,
@@ -39,7 +39,7 @@ def read_yolo_folder(folder: Path, images: Path | None, names: Path | None = Non
     root = root_of(folder)
     home = images or _image_folder(folder, root)
     files = {_stem(file, folder): file for file in files_below(folder, ".txt") if not is_names_file(file)}
-    pairs = [(image, files.get(_stem(image, home))) for image in images_in(home)]
+    pairs = [(image, files.get(_stem(image, home))) for image in files_in(home)]
     paired = {file for _, file in pairs}
     if orphans := [file for file in files.values() if file not in paired and looks_like_labels(file)]:
         raise SlidewinError(
@@ -72,7 +72,7 @@ def read_data_yaml(file: Path, images: Path | None, split: str | None) -> Labels
             raise SlidewinError(f"it has no split {wanted!r}; choose from {listing(splits)} with split=")
         listed = data[key] if isinstance(data[key], list) else [data[key]]
         places = [images] if images else [_place(each, file, data.get("path")) for each in listed]
-    found = [image for each in places for image in (images_in(each) if each.is_dir() else _listed_images(each, None))]
+    found = [image for each in places for image in (files_in(each) if each.is_dir() else _listed_images(each, None))]
     names = read_names(file) if "names" in data else _find_names(file.parent, file.parent)
     pairs = _with_labels(dict.fromkeys(found), file)
     return read_yolo(pairs, names, (file.parent, images, file.parent.parent), keypoints="kpt_shape" in data)
@@ -149,7 +149,7 @@ def _image_folder(folder: Path, root: Path) -> Path:
         return folder
     if usual := subfolders(root, IMAGE_FOLDERS):
         return usual[0].joinpath(*folder.relative_to(root).parts[1:])
-    others = [each for each in subfolders(root) if not folder.is_relative_to(each) and images_in(each)]
+    others = [each for each in subfolders(root) if not folder.is_relative_to(each) and files_in(each)]
     if len(others) > 1:
         raise SlidewinError(f"the images for {folder} could be in {listing(others)}; name the folder with images=")
     return others[0] if others and not any(path.suffix.lower() in SUFFIXES for path in children(root)) else root

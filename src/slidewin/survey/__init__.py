@@ -1,0 +1,1 @@
+"""Runs a detector over files: photos, videos and rasters, here or on a cluster, and makes the page to review."""
