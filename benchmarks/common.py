@@ -9,7 +9,8 @@ import sys
 import time
 from pathlib import Path
 
-SHARED = Path(os.environ.get("SLIDEWIN_DATA", Path(__file__).parents[2] / "shared"))
+SHARED = Path(os.environ.get("SLIDEWIN_DATA", Path(__file__).resolve().parents[2] / "shared")).resolve()
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 DATA = SHARED / "data"
 YOLO = SHARED / "models" / "yolo26n.onnx"
 

@@ -84,7 +84,7 @@ def small_parts(monkeypatch):
     for module in (parts, finding):
         monkeypatch.setattr(module, "WHOLE_PIXELS", 300**2)
     monkeypatch.setattr(parts, "_SIDE", 250)
-    monkeypatch.setattr(parts, "_STRIP", (900, 64))
+    monkeypatch.setattr(parts, "_STRIP", (200_000, 64))
 
 
 @pytest.fixture(autouse=True)

@@ -41,7 +41,7 @@ def load(
         model: "face" or "person"; a trained `.npz`; a YOLO `.onnx`; "hf:owner/name"; an Ultralytics model object; a
             function from an RGB array to `Detections`; an OpenCV cascade's `.xml`, or an installed stock one's name.
         names: an ONNX model's class names, or a file of them. By default those in its metadata.
-        backend: what runs an ONNX model: "onnxruntime", "openvino", or "auto" for OpenVINO if installed.
+        backend: what runs an ONNX model: "onnxruntime", "openvino", or "auto" for OpenVINO where it pays.
         device: "cpu", or for a neural model "cuda" or "cuda:N".
     """
     gpu = gpu_number(device)

@@ -15,7 +15,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,13 +29,25 @@ plain = cast(Callable[[int], int], np.int64)
 """In a kernel, makes an int64. Numba compiles a routine again for each literal or other integer type it gets."""
 
 
+class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba readies its whole compiler before it looks in its cache, which is a third of a short command's time.
+
+    Compiled code needs only the runtime. After a miss, the compiler readies itself.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep the result on disk."""
     # Numba's cache misses an edit to a callee in another file, so those files go into the cache's name.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     try:
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)  # type: ignore[attr-defined]
     except RuntimeError:  # Neither the package's folder nor the user's cache folder can be written.
         logging.getLogger(__name__).debug("no folder in which to cache %s", function.__name__)
     return cast(Function, compiled)

@@ -57,6 +57,9 @@ MAX_CASCADE_STAGES = 1000
 MAX_CASCADE_AREA = 250_000_000
 """Pixels under all the rectangles of all of a cascade's nodes. The most in a stock file is under a million."""
 
+MAX_SMALL_TEXT_BYTES = 4 * 2**20
+"""Size of a file of class names or of settings."""
+
 MAX_REGION_BYTES = 16 * 2**20
 """Size of a JSON file of polygons."""
 

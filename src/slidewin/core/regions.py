@@ -25,14 +25,19 @@ class Polygons(NamedTuple):
         return np.array([[*each.min(axis=0), *each.max(axis=0)] for each in points])
 
     def contains(self, points: NDArray[np.float64], size: tuple[int, int]) -> NDArray[np.bool_]:
-        (x, y), inside = points.T, np.zeros(len(points), np.bool_)
-        for rings in self.polygons:
-            crossings = np.zeros(len(points), np.bool_)
-            for ring in rings:
-                for (x0, y0), (x1, y1) in zip(ring.tolist(), np.roll(ring, 1, axis=0).tolist(), strict=True):
-                    if y0 != y1:
-                        crossings ^= ((y0 > y) != (y1 > y)) & (x < x0 + (y - y0) * (x1 - x0) / (y1 - y0))
-            inside |= crossings
+        order = np.argsort(points[:, 1])  # So that each edge meets only the points at its height.
+        (x, y), inside = points[order].T, np.zeros(len(points), np.bool_)
+        for rings, (_, top, _, bottom) in zip(self.polygons, self.bounds, strict=True):
+            first, stop = np.searchsorted(y, (top, bottom)).tolist()
+            if first == stop:
+                continue
+            crossings = np.zeros(stop - first, np.bool_)
+            edges = np.vstack([np.hstack([ring, np.roll(ring, 1, axis=0)]) for ring in rings])
+            spans = np.searchsorted(y, np.sort(edges[:, 1::2], axis=1))
+            met = spans[:, 0] < spans[:, 1]
+            for (x0, y0, x1, y1), (low, high) in zip(edges[met].tolist(), spans[met].tolist(), strict=True):
+                crossings[low - first : high - first] ^= x[low:high] < x0 + (y[low:high] - y0) * (x1 - x0) / (y1 - y0)
+            inside[order[first:stop]] |= crossings
         return inside
 
 

@@ -21,7 +21,7 @@ WHOLE_PIXELS = 4096**2
 """An image up to this size is one part."""
 
 _SIDE = 3072
-_STRIP = 65_536, 512  # The most width and the least height of a core, where a file holds whole rows.
+_STRIP = 32_000_000, 512  # The most pixels of a view and the least height of a core, where a file holds whole rows.
 _ALIGNMENT = 2**OCTAVES  # So that halving a part gives a part of the halved image.
 
 
@@ -75,11 +75,11 @@ def halved(size: Size, octave: int) -> Size:
     return -(-size[0] >> octave), -(-size[1] >> octave)
 
 
-def cores(size: Size, in_rows: bool = False) -> list[Box]:
-    """Boxes of like size that tile an image. With `in_rows` they are wide and low."""
+def cores(size: Size, in_rows: bool, reach: float = 0) -> list[Box]:
+    """Boxes of like size that tile an image. With `in_rows` they are low, and as wide as `reach` more rows allow."""
     if math.prod(size) <= WHOLE_PIXELS:
         return [(0, 0, *size)]
-    width = min(size[0], _STRIP[0] if in_rows else max(_SIDE, _SIDE**2 // size[1]))
+    width = min(size[0], max(_SIDE, int(_STRIP[0] / (_STRIP[1] + reach)) if in_rows else _SIDE**2 // size[1]))
     counts = -(-size[0] // width), -(-size[1] // max(_SIDE**2 // width, _STRIP[1]))
     xs, ys = (
         [*(length * index // count // _ALIGNMENT * _ALIGNMENT for index in range(count)), length]
@@ -91,9 +91,12 @@ def cores(size: Size, in_rows: bool = False) -> list[Box]:
 def lay_parts(size: Size, layers: Sequence[Layer], margin: int, in_rows: bool) -> list[list[Part]]:
     """The parts of each stage. A view holds its core with a margin, and the windows or tiles that start there."""
     stages: list[list[Part]] = []
+    reach = max(
+        (each.extent[1] * size[1] / each.size[1] for each in layers if each.octave < OCTAVES), default=2 * margin
+    )
     while not stages or not stages[-1][0].is_last:
         octave = OCTAVES * len(stages)
-        boxes = cores(halved(size, octave), in_rows and not stages)
+        boxes = cores(halved(size, octave), in_rows and not stages, reach)
         is_last = len(boxes) == 1 or all(layer.octave < octave + OCTAVES for layer in layers)
         parts = [Part(octave, core, core, is_last) for core in boxes]
         stages.append([part._replace(view=_view(size, layers, margin, part)) for part in parts])

@@ -130,7 +130,7 @@ def _cut(index: int, level: Level, windows: Sequence[tuple[int, int]], share: fl
     width = max((grid[0] - 1) * level.stride + window[0] for grid, window in used)
     columns, rows = max(grid[0] for grid, _ in used), max(grid[1] for grid, _ in used)
     tallest = max(window[1] for _, window in used)
-    height = max(min(_STRIP_HEIGHT, share / width), 4 * tallest)
+    height = max(min(max(_STRIP_HEIGHT, 10 * tallest), share / width), 4 * tallest)
     count = min(math.ceil(rows * level.stride / height), rows)
     strips = []
     for first, stop in itertools.pairwise(rows * part // count for part in range(count + 1)):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from slidewin.core import limits
 from slidewin.core.errors import SlidewinError
-from slidewin.io.files import reading
+from slidewin.io.files import read_at_most, reading
 from slidewin.models.cascade import LEAF, Cascade, HaarSplits, LbpSplits
 
 _STAGE_SLACK = np.float32(1e-5)  # Part of the format: OpenCV lowers each stage's threshold by this.
@@ -31,10 +31,7 @@ Numbers = NDArray[np.float64]
 def read_cascade(path: Path) -> Cascade:
     """Read and check a Haar or LBP cascade."""
     with reading(path, "a cascade") as file, np.errstate(over="ignore"):
-        text = file.read(limits.MAX_CASCADE_BYTES + 1)
-        if len(text) > limits.MAX_CASCADE_BYTES:
-            raise SlidewinError(f"it is larger than the limit of {limits.MAX_CASCADE_BYTES >> 20} MB")
-        root = _parse(text)
+        root = _parse(read_at_most(file, limits.MAX_CASCADE_BYTES))
         return _new_format(root) if root.find("size") is None else _old_format(root)
 
 

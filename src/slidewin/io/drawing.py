@@ -1,7 +1,10 @@
 """Draws detections on a picture."""
 
+import functools
+import math
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +26,7 @@ def draw(image: ImageLike, found: Detections) -> Image.Image:
     picture = Image.fromarray(read_picture(image))
     picture = picture if picture.mode == "RGB" else picture.convert("RGB")
     unit = max(max(picture.size) / 800, 1)
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(round(8 + 4 * unit))
+    pen, size = ImageDraw.Draw(picture), round(8 + 4 * unit)
     colours = _colours(list(found.counts()))
     shown = found.clipped(picture.size)
     rows, outlines = list(shown)[::-1], shown.outlines[::-1] if isinstance(shown, Matches) else None
@@ -36,12 +39,14 @@ def draw(image: ImageLike, found: Detections) -> Image.Image:
             pen.line([*corners, *corners[:2]], fill=colours[label], width=line, joint="curve")
             pen.circle(corners[0], 1 + 1.5 * line, fill=colours[label])
     for (xmin, ymin, xmax, _), score, label in rows:
-        captions = f" {label} {score:.2f} ", f" {score:.2f} "
-        if caption := next((text for text in captions if font.getlength(text) < 1.5 * (xmax - xmin)), None):
-            width, height = font.getlength(caption), font.getbbox("Ag")[3] + 1
-            left, top = max(min(xmin, picture.width - width), 0), ymin - height if ymin >= height else ymin
-            pen.rectangle((left, top, left + width, top + height), fill=colours[label])
-            pen.text((left, top), caption, fill="black", font=font)
+        texts = f" {label} {score:.2f} ", f" {score:.2f} "
+        if text := next((text for text in texts if _width(text, size) < 1.5 * (xmax - xmin)), None):
+            caption = _caption(text, size, colours[label])
+            left, top = (
+                max(min(xmin, picture.width - caption.width), 0),
+                ymin - caption.height * (ymin >= caption.height),
+            )
+            picture.paste(caption, (int(left), int(top)))
     return picture
 
 
@@ -64,6 +69,24 @@ def save_picture(picture: Image.Image, path: Path) -> None:
             picture.save(partial, "PNG", compress_level=1)
         else:
             picture.save(partial, "JPEG", quality=90)
+
+
+@functools.lru_cache(maxsize=16)
+def _font(size: int) -> Any:
+    return ImageFont.load_default(size)
+
+
+@functools.lru_cache(maxsize=4096)
+def _width(text: str, size: int) -> int:
+    return math.ceil(_font(size).getlength(text))
+
+
+@functools.lru_cache(maxsize=1024)
+def _caption(text: str, size: int, colour: str) -> Image.Image:
+    """Setting text takes longer than all else that a box needs."""
+    caption = Image.new("RGB", (_width(text, size), _font(size).getbbox("Ag")[3] + 2), colour)
+    ImageDraw.Draw(caption).text((0, 0), text, fill="black", font=_font(size))
+    return caption
 
 
 def _colours(labels: list[str]) -> dict[str, str]:

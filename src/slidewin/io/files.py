@@ -28,12 +28,18 @@ def reading(path: Path, what: str) -> Iterator[BinaryIO]:
         raise SlidewinError(f"cannot read {path} as {what}: {_reason(error)}") from error
 
 
+def read_at_most(file: BinaryIO, limit: int) -> bytes:
+    """A file's content. One that is too large is refused unread, unless it is a pipe."""
+    size = os.fstat(file.fileno()).st_size
+    if size > limit or len(data := file.read((size or limit) + 1)) > limit:
+        raise SlidewinError(f"it is larger than the limit of {limit >> 20} MB")
+    return data
+
+
 def read_text(path: Path, what: str, limit: int) -> str:
     """A UTF-8 file of at most `limit` bytes that should hold `what`."""
     with reading(path, what) as file:
-        data = file.read(min(os.fstat(file.fileno()).st_size or limit, limit) + 1)
-        if len(data) > limit:
-            raise SlidewinError(f"it is larger than the limit of {limit >> 20} MB")
+        data = read_at_most(file, limit)
         try:
             return data.decode("utf-8-sig")
         except UnicodeDecodeError as error:

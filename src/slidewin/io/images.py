@@ -123,12 +123,24 @@ def _read_file(path: Path, file: BinaryIO, alpha: bool) -> NDArray[Any] | Chip:
     with Image.open(file, formats=FORMATS) as image:
         _check_size(*image.size)
         if image.format == "PNG" and image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0].args):
-            import imagecodecs
-
-            orientation = _orientation(image)
-            file.seek(0)
-            return _upright(imagecodecs.png_decode(file.read()), orientation)
+            return _by_codec("png_decode", image, file)
+        # Pillow would take half as long again, and twice the memory. It alone notices a file that is cut short.
+        if image.format in ("JPEG", "MPO") and image.mode in ("RGB", "L") and _ending(file) == b"\xff\xd9":
+            return _by_codec("jpeg8_decode", image, file)
         return _from_pillow(image, alpha)
+
+
+def _by_codec(name: str, image: Image.Image, file: BinaryIO) -> NDArray[Any]:
+    import imagecodecs
+
+    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)  # A PNG's own method decodes the pixels.
+    file.seek(0)
+    return _upright(getattr(imagecodecs, name)(file.read()), orientation)
+
+
+def _ending(file: BinaryIO) -> bytes:
+    file.seek(-2, os.SEEK_END)
+    return file.read()
 
 
 def _read_deep_tiff(path: Path, file: BinaryIO) -> NDArray[Any] | Chip | None:

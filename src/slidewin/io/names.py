@@ -4,16 +4,15 @@ from pathlib import Path
 
 import yaml
 
+from slidewin.core import limits
 from slidewin.core.errors import SlidewinError
 from slidewin.io.files import read_text
-
-_MAX_BYTES = 4 * 2**20
 
 
 def read_names(path: Path) -> list[str]:
     """Names from a text file with one on each line, or from a YAML or JSON list or `{index: name}` table,
     which may stand under `names` as in Ultralytics' `data.yaml`."""
-    text = read_text(path, "class names", _MAX_BYTES)
+    text = read_text(path, "class names", limits.MAX_SMALL_TEXT_BYTES)
     if path.suffix.lower() not in (".yaml", ".yml", ".json"):
         return [line.strip() for line in text.splitlines() if line.strip()]
     try:

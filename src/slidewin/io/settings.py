@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from slidewin.core import limits
 from slidewin.core.errors import SlidewinError
 from slidewin.io.files import read_text, replacing
 
 FORMAT, VERSION = "slidewin-settings", 1
 
-_MAX_BYTES = 2**20
 _WHAT = "settings"
 
 
@@ -40,7 +40,7 @@ _KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The settings in a file, as arguments for `detect` or `evaluate`. The model checks their ranges."""
-    text = read_text(Path(path), _WHAT, _MAX_BYTES)
+    text = read_text(Path(path), _WHAT, limits.MAX_SMALL_TEXT_BYTES)
     try:
         settings = _checked(_settings_in(text))
     except SlidewinError as error:

@@ -60,7 +60,7 @@ class Frame(NamedTuple):
 
 
 def is_video(name: str | Path) -> bool:
-    return Path(name).suffix.lower() in SUFFIXES
+    return "." + str(name).rpartition(".")[2].lower() in SUFFIXES
 
 
 def frame_name(video: str, number: int | None) -> str:

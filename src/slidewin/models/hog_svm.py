@@ -16,6 +16,7 @@ from slidewin.models import linear, scores
 GATE = -0.8
 """The linear margin from which a window is rescored."""
 
+_NO_HITS = Hits(np.empty((0, 3), np.int64), np.empty(0))
 _BATCH = 256  # A fixed size, so that a window's sum does not depend on how many others there are.
 
 
@@ -93,7 +94,7 @@ class HogSvm:
     def _strip(self, strips: Strips, index: int, least: float) -> Hits:
         hog, (start, width, height, columns, rows, stride) = self.hog, strips.grids[index].tolist()
         if columns * rows == 0:
-            return Hits(np.empty((0, 3), np.int64), np.empty(0))
+            return _NO_HITS
         step = math.gcd(stride, hog.block_stride[0]), math.gcd(stride, hog.block_stride[1])
         spacing = hog.block_stride[0] // step[0], hog.block_stride[1] // step[1]
         across, down = stride // step[0], stride // step[1]
@@ -101,6 +102,8 @@ class HogSvm:
         sums = linear.correlate(blocks, self._filter, spacing, ((columns - 1) * across + 1, (rows - 1) * down + 1))
         sums = sums[::down, ::across]
         row, column = np.nonzero(sums >= np.float64((GATE if self.rbf else least) - self.bias))
+        if not len(row):
+            return _NO_HITS
         places = np.stack([np.full_like(row, index), column, row], axis=1)
         if self.rbf is None:
             return Hits(places, sums[row, column].astype(np.float64) + self.bias)

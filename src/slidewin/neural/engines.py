@@ -6,8 +6,11 @@ import importlib.util
 import os
 import sys
 import threading
+from collections.abc import Iterable
 from typing import Any, Protocol
 
+import llvmlite.binding
+import numpy as np
 from numpy.typing import NDArray
 
 from slidewin.core.errors import SlidewinError
@@ -22,7 +25,10 @@ class Engine(Protocol):
     name: str
 
     def run(self, tensor: Tensor, threads: int) -> list[Tensor]:
-        """The graph's outputs, valid until this thread's next call. One thread means one stream of several."""
+        """The graph's outputs, none of them float16, valid until this thread's next call.
+
+        One thread means one stream of several.
+        """
 
 
 @functools.cache
@@ -50,8 +56,12 @@ def has_openvino() -> bool:
 
 
 def has_bf16() -> bool:
-    """Whether OpenVINO finds bfloat16 arithmetic in this processor."""
-    return "BF16" in _openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    """Whether this processor has bfloat16 arithmetic that OpenVINO uses. Asking OpenVINO would take half a second."""
+    return bool(llvmlite.binding.get_host_cpu_features().get("avx512bf16"))
+
+
+def _widened(outputs: Iterable[Tensor]) -> list[Tensor]:
+    return [each.astype(np.float32) if each.dtype == np.float16 else each for each in outputs]
 
 
 class OnnxRuntime:
@@ -72,7 +82,7 @@ class OnnxRuntime:
             if threads not in self._sessions:
                 self._sessions[threads] = self._start(threads)
         session = self._sessions[threads]
-        return list(session.run(None, {session.get_inputs()[0].name: tensor}))
+        return _widened(session.run(None, {session.get_inputs()[0].name: tensor}))
 
     def _start(self, threads: int) -> Any:
         runtime = _onnxruntime()
@@ -114,7 +124,7 @@ class OpenVino:
         compiled, local = self._compiled[shape]
         if not hasattr(local, "request"):
             local.request = compiled.create_infer_request()
-        return list(local.request.infer(tensor, share_inputs=True, share_outputs=True).to_tuple())
+        return _widened(local.request.infer(tensor, share_inputs=True, share_outputs=True).to_tuple())
 
     def _compile(self, streams: int, threads: int) -> Any:
         settings = {

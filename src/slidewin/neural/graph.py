@@ -45,7 +45,7 @@ class Graph:
         return [heads[name] for name in self._sources([output], within=flat) if name in heads]
 
     def body(self, outputs: Sequence[str], size: tuple[int, int]) -> bytes:
-        """The part that makes `outputs`, as float32, for any size and batch. It was exported at `size`."""
+        """The part that makes `outputs`, for any size and batch. It was exported at `size`."""
         needed, extra = self._sources(outputs), list[TensorProto]()
         nodes = [new for node in self.nodes if needed.keys() & node.output for new in self._freed(node, size, extra)]
         source = next(value for value in self.model.graph.input if value.name == self.input_name).type.tensor_type
@@ -76,16 +76,12 @@ class Graph:
     def _serialise(
         self, nodes: list[NodeProto], source: ValueInfoProto, outputs: Sequence[str], extra: list[TensorProto]
     ) -> bytes:
-        results = [f"slidewin/output{index}" for index in range(len(outputs))]
-        nodes += [
-            helper.make_node("Cast", [a], [b], to=TensorProto.FLOAT) for a, b in zip(outputs, results, strict=True)
-        ]
         used = {name for node in nodes for name in node.input}
         graph = helper.make_graph(
             nodes,
             "body",
             [source],
-            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in results],
+            [helper.make_empty_tensor_value_info(name) for name in outputs],
             [tensor for tensor in (*self.model.graph.initializer, *extra) if tensor.name in used],
         )
         model = helper.make_model(

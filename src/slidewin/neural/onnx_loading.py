@@ -11,7 +11,7 @@ import onnx
 
 from slidewin.core import limits
 from slidewin.core.coco import COCO_NAMES
-from slidewin.core.errors import SlidewinError, check_choice, check_number, check_pair
+from slidewin.core.errors import SlidewinError, check_choice, check_number, check_pair, need
 from slidewin.neural import engines, layouts
 from slidewin.neural.engines import Engine, OnnxRuntime, OpenVino
 from slidewin.neural.graph import Graph
@@ -34,7 +34,7 @@ def load_onnx(path: Path, names: Sequence[str] | None, backend: str, gpu: int | 
     if backend == "openvino" and gpu is not None:
         raise SlidewinError("backend='openvino' runs on the CPU only")
     if backend == "openvino" and not engines.has_openvino():
-        raise SlidewinError("OpenVINO is not installed; install slidewin's `openvino` extra, or `pip install openvino`")
+        need("openvino", extra="openvino")
     try:
         network, graph = _inspect(onnx.load(path, format="protobuf"), names, gpu is None)
         batch = network.feed.batch or (1 if gpu is None else _GPU_BATCH)
@@ -96,7 +96,8 @@ def _feed(model: onnx.ModelProto, metadata: dict[str, str]) -> tuple[str, Feed]:
 
 def _fastest(network: OnnxNetwork, graph: bytes, backend: str, gpu: int | None) -> Engine:
     """The engine to use: OpenVINO at the lowest precision that keeps the maps, where it is wanted."""
-    if gpu is None and (backend == "onnxruntime" or not engines.has_openvino()):
+    pays = engines.has_openvino() and engines.has_bf16()  # Without, it is no faster, and slow to start.
+    if gpu is None and backend != "openvino" and (backend == "onnxruntime" or not pays):
         return network.engine
     probe = network.feed.probe()
     if gpu is not None:

@@ -163,7 +163,9 @@ class _Describer(pickle.Pickler):
         if (value if is_code else type(value)).__module__.partition(".")[0] not in _DESCRIBABLE:
             raise pickle.PicklingError(repr(type(value)))
         if dataclasses.is_dataclass(value) and not is_code:  # Without what it has cached.
-            return tuple, ([type(value), *(getattr(value, field.name) for field in dataclasses.fields(value))],)
+            return tuple, (
+                [type(value), *(getattr(value, field.name) for field in dataclasses.fields(value) if field.init)],
+            )
         return NotImplemented
 
 

@@ -18,6 +18,7 @@ from slidewin.io.files import read_text
 Corners = tuple[float, float, float, float]
 
 _MAX_VALUE = 1e12
+_NOTHING = Detections(labels=())
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y"), True) | dict.fromkeys(
     ("0", "0.0", "false", "no", "n", "", "none", "unspecified"), False
 )
@@ -108,7 +109,13 @@ def corners(values: Any, where: str, *, sized: bool = False) -> Corners:
     parts = ("x", "y", "width", "height") if sized else ("xmin", "ymin", "xmax", "ymax")
     if not isinstance(values, list | tuple) or len(values) != 4:
         raise SlidewinError(f"{where}: the box is {shown(values)}; give [{', '.join(parts)}]")
-    left, top, third, fourth = (number(value, f"{where}: {part}") for value, part in zip(values, parts, strict=True))
+    try:  # Nearly all are plain numbers, and wording each one's error first would take most of the time.
+        left, top, third, fourth = map(float, values)
+        is_plain = abs(left) + abs(top) + abs(third) + abs(fourth) <= _MAX_VALUE and bool not in map(type, values)
+    except (TypeError, ValueError, OverflowError):
+        is_plain = False
+    if not is_plain:
+        left, top, third, fourth = (number(each, f"{where}: {part}") for each, part in zip(values, parts, strict=True))
     right, bottom = (left + third, top + fourth) if sized else (third, fourth)
     if right < left or bottom < top:
         listed = ", ".join(f"{value:g}" for value in (left, top, third, fourth))
@@ -118,6 +125,8 @@ def corners(values: Any, where: str, *, sized: bool = False) -> Corners:
 
 def as_detections(boxes: Sequence[Box], unnamed: str = DEFAULT_LABEL, *, scored: bool = False) -> Detections:
     """These boxes. Unless `scored`, each scores 1 and they keep their order."""
+    if not boxes:
+        return _NOTHING
     scores = [box.score for box in boxes] if scored else None
     return Detections([box.corners for box in boxes], scores, [class_name(box.label, unnamed) for box in boxes])
 

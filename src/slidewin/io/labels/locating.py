@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from slidewin.core.errors import SlidewinError
@@ -120,23 +120,25 @@ def is_split(name: str, split: str) -> bool:
 
 def relative_name(path: Path, *roots: Path | None) -> str:
     """A path relative to the first of `roots` that holds it, or else whole."""
-    root = next((root for root in roots if root and path.is_relative_to(root)), None)
-    return (path.relative_to(root) if root else path).as_posix()
+    parts = path.parts
+    start = next((len(root.parts) for root in roots if root and parts[: len(root.parts)] == root.parts), None)
+    return path.as_posix() if start is None else "/".join(parts[start:]) or "."
 
 
-def children(folder: Path) -> list[Path]:
+def children(folder: Path, wanted: Callable[[os.DirEntry[str]], bool] = bool) -> list[Path]:
     """What a folder holds, sorted, less hidden files."""
     try:
-        return sorted(path for path in folder.iterdir() if path.name[0] != "." and path.name != "__MACOSX")
+        with os.scandir(folder) as entries:
+            names = sorted(each.name for each in entries if each.name[0] != "." and wanted(each))
     except OSError as error:
         raise SlidewinError(f"cannot read the folder {folder}: {error.strerror}") from error
+    return [folder / name for name in names if name != "__MACOSX"]
 
 
 def subfolders(folder: Path, names: Sequence[str] | None = None) -> list[Path]:
     """A folder's subfolders, or those with one of these lower-case names, in the order of the names."""
-    listed = children(folder)
-    wanted = listed if names is None else [path for name in names for path in listed if path.name.lower() == name]
-    return [path for path in wanted if path.is_dir()]
+    listed = children(folder, lambda each: each.is_dir())
+    return listed if names is None else [path for name in names for path in listed if path.name.lower() == name]
 
 
 def files_below(folder: Path, suffix: str) -> Iterator[Path]:
@@ -167,9 +169,9 @@ def _likely_folders(file: Path) -> list[Path]:
 
 
 def _direct(folder: Path, name: str, images: Path | None) -> Path | None:
-    path = absolute(folder / as_posix(name))
-    allowed = images is None or path.is_relative_to(images)
-    return path if allowed and os.path.isfile(path) else None  # noqa: PTH113  Path.is_file raises on a long name.
+    whole = os.path.abspath(os.path.join(folder, name.replace("\\", "/")))  # noqa: PTH100, PTH118  Path is far slower.
+    path = Path(whole) if os.path.isfile(whole) else None  # noqa: PTH113  Path.is_file raises on a long name.
+    return path if path and (images is None or path.is_relative_to(images)) else None
 
 
 def _is_absolute(name: str) -> bool:

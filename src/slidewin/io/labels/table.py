@@ -35,6 +35,7 @@ _LAYOUTS = (("left", "top", "right", "bottom"), ("left", "top", "width", "height
 _HEADER_LINES = 50
 _ABSENT = ("", "na", "n/a", "nan", "null", "none", "-")
 _ESCAPE = re.compile(r"^'(?=[=+\-@\t\r\n'])")
+_PLAIN = re.compile(r"-?[0-9]{1,9}(\.[0-9]+)?")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")
 
 
@@ -157,6 +158,8 @@ def _has_decimal_commas(text: str, header: Header) -> bool:
 
 
 def _number(cell: str, where: str, commas: bool) -> float:
+    if _PLAIN.fullmatch(cell) and not commas:
+        return float(cell)
     cell = re.sub(r"^'|(?<=\d)[\s'](?=\d{3}(?!\d))", "", cell)
     if "," in cell and "." in cell:
         cell = cell.replace(min(",.", key=cell.rfind), "")

@@ -1,5 +1,6 @@
 """Reads Pascal VOC and dlib XML."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -7,7 +8,7 @@ from xml.parsers import expat
 
 from slidewin.core import limits
 from slidewin.core.errors import SlidewinError
-from slidewin.io.files import reading
+from slidewin.io.files import read_at_most, reading
 from slidewin.io.images import SUFFIXES
 from slidewin.io.labels.entries import Box, Entry, Labels, corners, flag, naming
 from slidewin.io.labels.locating import (
@@ -109,10 +110,8 @@ def _parse(file: Path, what: str, root: str) -> Element:
     parser.EndElementHandler = lambda tag: builder.end(_plain(tag))
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
     with reading(file, what) as opened:
-        if file.stat().st_size > limits.MAX_LABEL_XML_BYTES:
-            raise SlidewinError(f"it is larger than the limit of {limits.MAX_LABEL_XML_BYTES >> 20} MB")
         try:
-            parser.ParseFile(opened)
+            parser.Parse(read_at_most(opened, limits.MAX_LABEL_XML_BYTES), True)
         except (expat.ExpatError, LookupError, ValueError) as error:
             raise SlidewinError(f"it is not valid XML ({error})") from error
         tree = builder.close()
@@ -121,5 +120,6 @@ def _parse(file: Path, what: str, root: str) -> Element:
     return tree
 
 
+@functools.lru_cache(maxsize=256)
 def _plain(tag: str) -> str:
     return tag.rpartition(":")[2].lower()
