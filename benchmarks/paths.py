@@ -219,7 +219,8 @@ def write_labels(kind, count):
         )
         (folder / "l.xml").write_text(f"<dataset><images>{''.join(images)}</images></dataset>")
     for index, truth in enumerate(truths if kind in ("YOLO", "VOC") else ()):
-        line = "<object><name>a</name><bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox></object>"
+        sides = "".join(f"<{side}>{{}}</{side}>" for side in ("xmin", "ymin", "xmax", "ymax"))
+        line = f"<object><name>a</name><bndbox>{sides}</bndbox></object>"
         if kind == "VOC":
             (folder / f"{index}.xml").write_text(
                 f"<annotation>{''.join(line.format(*box) for box in truth.boxes.round())}</annotation>"

@@ -92,8 +92,10 @@ def report(top):
         browser.get((top / "r.html").as_uri())
         opening, slowest = time.perf_counter() - start, 0
         for view, value in itertools.product(("images", "crops", "counts"), (0.4, 0.3)):
-            script = f"""const done = arguments[0], start = performance.now(), slider = document.getElementById("threshold");
-                document.getElementById("show-{view}").click(); slider.value = {value}; slider.dispatchEvent(new Event("input"));
+            script = f"""const done = arguments[0], start = performance.now();
+                byId("show-{view}").click();
+                byId("threshold").value = {value};
+                byId("threshold").dispatchEvent(new Event("input"));
                 requestAnimationFrame(() => setTimeout(() => done(performance.now() - start)));"""
             slowest = max(slowest, browser.execute_async_script(script))
     header("A report of", "Making it", "Peak memory", "Size", "Opening it", "The slowest change of view and threshold")

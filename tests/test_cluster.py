@@ -117,5 +117,6 @@ def test_no_scheduler_is_one_message(command_line, portrait_path, monkeypatch):
 
 
 def test_without_a_scheduler_dask_is_not_imported(portrait_path):
-    script = "import sys, slidewin as sw; list(sw.Survey('face', sys.argv[1])); print({'dask', 'av', 'rasterio'} & {*sys.modules})"
+    script = "import sys, slidewin as sw; list(sw.Survey('face', sys.argv[1]))"
+    script += "; print({'dask', 'av', 'rasterio'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script, portrait_path], text=True) == "set()\n"

@@ -61,9 +61,10 @@ TEXTS = {
         "crs": {"properties": {"name": "EPSG:32633"}},
         "features": [{"properties": {"label": "a"}, "geometry": {"type": "Polygon", "coordinates": [RING]}}],
     },
-    "a.xml": "<annotation><filename>a.jpg</filename><object><name>a</name><difficult>0</difficult><bndbox><xmin>1</xmin>"
-    "<ymin>2</ymin><xmax>30</xmax><ymax>40</ymax></bndbox></object></annotation>",
-    "dlib.xml": "<dataset><images><image file='a.jpg'><box top='1' left='2' width='30' height='40'/></image></images></dataset>",
+    "a.xml": "<annotation><filename>a.jpg</filename><object><name>a</name><difficult>0</difficult><bndbox>"
+    "<xmin>1</xmin><ymin>2</ymin><xmax>30</xmax><ymax>40</ymax></bndbox></object></annotation>",
+    "dlib.xml": "<dataset><images><image file='a.jpg'><box top='1' left='2' width='30' height='40'/>"
+    "</image></images></dataset>",
     "a.txt": "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.3 0.1 0.3 0.4\n",
     "data.yaml": "path: .\ntrain: [.]\nval: .\nnames: {0: a, 1: b}\n",
     "table.csv": 'image,label,xmin,ymin,xmax,ymax,frame\n"a.jpg",a,1,2,30,40,\n',
@@ -196,13 +197,16 @@ def test_input_past_the_limits_is_refused_at_once(tmp_path, portrait_path):
     )
     script = f"""
 import rasterio, slidewin as sw
-rasterio.open("vast.tif", "w", width=500_000, height=500_000, count=1, dtype="uint8", tiled=True, sparse_ok=True, blockxsize=4096, blockysize=4096).close()
+layout = dict(tiled=True, sparse_ok=True, blockxsize=4096, blockysize=4096)
+rasterio.open("vast.tif", "w", width=500_000, height=500_000, count=1, dtype="uint8", **layout).close()
 photo = {str(portrait_path)!r}
 for job in (
     *(lambda name=name: sw.read_dataset(name) for name in ("big.xml", "big.csv", "big.json", "laughs.yaml")),
     *(lambda name=name: sw.load(name) for name in ("big.xml", "bomb.npz")),
     *(lambda name=name: sw.detect("face", name) for name in ("vast.jpg", "vast.tif")),
-    *(lambda each=each: sw.detect("face", photo, **each) for each in ({{"zoom": 900}}, {{"stride": 10**6}}, {{"region": "big.json"}})),
+    lambda: sw.detect("face", photo, zoom=900),
+    lambda: sw.detect("face", photo, stride=10**6),
+    lambda: sw.detect("face", photo, region="big.json"),
     lambda: sw.detect(len, photo, tile=16, zoom=100),
     lambda: sw.read_settings("big.json"),
     lambda: sw.report("big.json", "r.html"),

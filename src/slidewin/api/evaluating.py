@@ -15,8 +15,8 @@ from slidewin.core.errors import SlidewinError, check_number
 from slidewin.core.progress import Progress
 from slidewin.detection.scan import Scan, Size
 from slidewin.evaluation.figures import Evaluation, check_iou
-from slidewin.evaluation.matching import Matcher
 from slidewin.evaluation.naming import by_image, pair_classes, renamed
+from slidewin.evaluation.pairing import Pairing
 from slidewin.survey.finding import find
 from slidewin.survey.search import Search
 
@@ -58,13 +58,13 @@ def evaluate(
             raise SlidewinError(f"the setting {name} applies to a model, not to results; leave it out")
         given = model_or_results
         found = by_image(given if isinstance(given, Mapping) else saved_results(given, dataset, labels), dataset)
-        matcher = compare(dataset, found, (), wanted)
-        return Evaluation(matcher, iou, -math.inf if threshold is None else threshold)
+        pairing = compare(dataset, found, (), wanted)
+        return Evaluation(pairing, iou, -math.inf if threshold is None else threshold)
     search, threshold = deep_search(model_or_results, dataset, threshold, wanted, settings)
     results = search.stream(lambda image: find(search, image), dataset.images)
     sizes, found_in = zip(*(progress(results, len(dataset), "Detecting") if progress else results), strict=True)
-    matcher = compare(dataset, found_in, search.detector.classes, wanted)
-    return Evaluation(matcher, iou, threshold, count_windows(search.detector, sizes))
+    pairing = compare(dataset, found_in, search.detector.classes, wanted)
+    return Evaluation(pairing, iou, threshold, count_windows(search.detector, sizes))
 
 
 def as_dataset(dataset: Any) -> Dataset:
@@ -106,7 +106,7 @@ def deep_search(
     return dataclasses.replace(search, threshold=min(threshold, LOWEST_SCORE), classes=None), threshold
 
 
-def compare(dataset: Dataset, found: Sequence[Detections], known: Sequence[str], wanted: list[str] | None) -> Matcher:
+def compare(dataset: Dataset, found: Sequence[Detections], known: Sequence[str], wanted: list[str] | None) -> Pairing:
     """Match each image's detections, whose classes are `known` or else those that occur."""
     names = known or list(dict.fromkeys(name for each in found for name in each.counts()))
     if wanted is not None and not known:  # A class of the data set is a fair choice though nothing of it was found.
@@ -115,7 +115,7 @@ def compare(dataset: Dataset, found: Sequence[Detections], known: Sequence[str],
     pairs = pair_classes(_chosen(names, wanted), dataset)
     paired = list(dict.fromkeys(pairs.values()))
     classes = [name for name in dataset.classes if wanted is None or name in paired] or paired
-    return Matcher(dataset, [renamed(each, pairs) for each in found], classes)
+    return Pairing(dataset, [renamed(each, pairs) for each in found], classes)
 
 
 def count_windows(detector: Any, sizes: Iterable[Size]) -> int | None:

@@ -11,7 +11,7 @@ from typer import Exit
 
 from slidewin.api.surveying import Survey
 from slidewin.cli.console import printable, say, with_progress
-from slidewin.cli.options import allow_large_images
+from slidewin.cli.options import refuse_overwriting
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError
 from slidewin.io.results import Result, extra_columns, write_csv
@@ -21,9 +21,17 @@ _MAX_LISTED = 20
 
 
 def run_batch(
-    model: Any, inputs: list[Path], output: Path | None, counts: Path | None, coco_ids: Path | None, **options: Any
+    model: Any,
+    inputs: list[Path],
+    sources: Iterable[Path | None],
+    output: Path | None = None,
+    counts: Path | None = None,
+    coco_ids: Path | None = None,
+    **options: Any,
 ) -> None:
-    """Process every input that can be read. The exit status is 1 if one could not."""
+    """Process every input that can be read, and write over none of the `sources`. If one fails, the status is 1."""
+    for flag, path in (("-o", output), ("--counts", counts)):
+        refuse_overwriting(path, (*sources, options.get("region"), options.get("exclude")), flag)
     failures = 0
 
     def complain(error: SlidewinError) -> None:
@@ -31,7 +39,6 @@ def run_batch(
         failures += 1
         say(f"error: {error}")
 
-    allow_large_images()
     survey, prints_csv = (
         Survey(model, inputs, on_error=complain, progress=with_progress, **options),
         output == Path("-"),
@@ -42,7 +49,7 @@ def run_batch(
             write_csv(itertools.chain(first, results), sys.stdout, any(map(is_video, survey.files)))
         else:
             _summarise(itertools.chain(first, results), len(survey.files), lists_boxes=not output)
-        drawn = survey.pictures[0] if len(survey.pictures) == 1 else options["draw"]
+        drawn = survey.pictures[0] if len(survey.pictures) == 1 else options.get("draw")
         for place in filter(None, (None if prints_csv else output, counts, drawn)):
             say(f"Wrote {place}")
     if failures:

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from slidewin.cli import options
+from slidewin.cli import groups, options
 from slidewin.cli.console import printable, say, with_progress
 from slidewin.cli.options import option
 from slidewin.core.errors import SlidewinError
@@ -15,57 +15,40 @@ if TYPE_CHECKING:
 _PER = {"set": "in all", "image": "an image", "window": "a window"}
 
 
+@groups.with_groups
 def evaluate(
     dataset: options.Labels,
+    *,
     model: options.Model = None,
-    results: Annotated[Path | None, option("FILE", "Saved detections, a .csv or .json, in place of a model.")] = None,
+    results: Annotated[Path | None, option("FILE", "What detect wrote, in place of a model.")] = None,
     iou: options.Iou = 0.5,
-    threshold: Annotated[
-        float | None, option("T", "The score from which detections count. By default, the model's own.", min=-1, max=1)
-    ] = None,
+    threshold: options.Threshold = None,
     settings: options.SettingsFile = None,
     output: Annotated[Path | None, option("FILE", "Write every figure to a .json.", "--output", "-o")] = None,
     draw: Annotated[Path | None, option("DIR", "Write the curves and the worst mistakes to this folder.")] = None,
     images: options.Images = None,
     split: options.Split = None,
-    classes: options.Classes = None,
-    zoom: options.Zoom = None,
-    bands: options.Bands = None,
-    value_range: options.ValueRange = None,
+    reading: groups.ReadingOptions,
+    given: groups.ModelSettings,
+    loading: groups.LoadingOptions,
     threads: options.Threads = None,
-    names: options.Names = None,
-    backend: options.Backend = "auto",
-    device: options.Device = "cpu",
 ) -> None:
     """Measure a model, or saved results, against labels."""
-    from slidewin import load, set_threads
+    from slidewin import load
     from slidewin.api import evaluating
     from slidewin.io.labels import read_dataset
 
     if (model is None) == (results is None):
         raise SlidewinError("give either -m MODEL or --results FILE")
-    if results and (names or backend != "auto" or device != "cpu"):
+    if results and loading:
         raise SlidewinError("--names, --backend and --device apply to a model, not to --results")
-    if draw and draw.exists() and not draw.is_dir():
-        raise SlidewinError(f"--draw needs a folder, but {draw} is a file")
+    options.check_folder(draw)
     options.check_json_name(output)
-    options.refuse_overwriting(output, (dataset, results, settings, names))
-    set_threads(threads)
-    options.allow_large_images()
-    chosen = options.chosen_settings(
-        settings,
-        threshold=threshold,
-        classes=options.parse_classes(classes),
-        zoom=options.parse_zoom(zoom),
-        bands=options.parse_bands(bands),
-        value_range=options.parse_range("--value-range", value_range),
-    )
+    options.refuse_overwriting(output, (dataset, results, settings, loading.get("names")))
+    options.prepare(threads)
+    chosen = options.chosen_settings(settings, threshold, **given, **reading)
     labelled = read_dataset(dataset, images=images, split=split)
-    judged: Any = (
-        evaluating.saved_results(results, labelled, dataset)
-        if results
-        else load(model, names=names, backend=backend, device=device)
-    )
+    judged: Any = evaluating.saved_results(results, labelled, dataset) if results else load(model, **loading)
     result = evaluating.evaluate(judged, labelled, iou=iou, progress=with_progress, **chosen)
     print(*map(printable, [*_table(result), "", *_notes(result)]), sep="\n")
     _write(result, output, draw)

@@ -13,9 +13,9 @@ def export(
     model: Annotated[str, Argument(metavar="MODEL", help="A trained .npz.")],
     output: Annotated[Path, option("FILE", "The .xml or .onnx to write.", "--output", "-o")],
 ) -> None:
-    """Write a classic Haar or LBP cascade for OpenCV, or a trained network as ONNX.
+    """Write a trained model for OpenCV or as ONNX.
 
-    Train the cascade with --structure classic, and --features haar or lbp.
+    A network becomes ONNX. For OpenCV, train a cascade with --structure classic, and --features haar or lbp.
     """
     import slidewin as sw
 

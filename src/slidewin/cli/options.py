@@ -24,31 +24,12 @@ Inputs = Annotated[
         metavar="INPUT...", help="Images, videos, GeoTIFFs, folders, or patterns such as 'a/**/*.jpg'.", readable=False
     ),
 ]
-Output = Annotated[
-    Path | None,
-    option(
-        "FILE", "Write the boxes as .csv, .json, .coco.json or, of maps, .geojson; '-' prints CSV.", "--output", "-o"
-    ),
+Threshold = Annotated[
+    float | None, option("T", "The lowest score that counts. By default, the model's own.", min=-1, max=1)
 ]
-Draw = Annotated[Path | None, option("DIR", "Write each image or video with its boxes to this folder.")]
-Counts = Annotated[Path | None, option("FILE", "Write each image's counts, position and time as .csv or .geojson.")]
-Every = Annotated[int | None, option("N", "Take every Nth frame of a video.")]
-Region = Annotated[
-    str | None,
-    option("AREA", "Keep only boxes centred in a mask, a file of polygons or x,y,x,y..., in pixels or on the map."),
-]
-Exclude = Annotated[str | None, option("AREA", "Leave out the boxes centred there.")]
 Bands = Annotated[str | None, option("R,G,B", "The image's bands to use, counted from 1.")]
-ValueRange = Annotated[
-    str | None, option("LOW:HIGH", "The 16-bit or float values that become 0 and 255.", "--value-range")
-]
-Scheduler = Annotated[str | None, option("ADDRESS", "Share the work among this Dask scheduler's workers.")]
 SettingsFile = Annotated[Path | None, option("FILE", "Settings that tune wrote. Other options win over them.")]
-Classes = Annotated[str | None, option("A,B", "The classes to keep.")]
-Zoom = Annotated[str | None, option("Z", "Enlarge first, to find smaller objects. 'fit' gives a network one pass.")]
 Threads = Annotated[int | None, option("N", "The threads to use. By default, one a core.")]
-Names = Annotated[Path | None, option("FILE", "Network: class names, one a line or as YAML.")]
-Backend = Annotated[str, option("NAME", "Network: auto, onnxruntime or openvino.")]
 Device = Annotated[str, option("NAME", "Network: cpu, cuda or cuda:N.")]
 
 Labels = Annotated[
@@ -57,16 +38,16 @@ Labels = Annotated[
         metavar="DATASET", help="A file or folder of COCO, VOC, YOLO, dlib, CSV or GeoJSON labels.", readable=False
     ),
 ]
-Images = Annotated[Path | None, option("DIR", "Where the images are, if not where the labels say.")]
+Images = Annotated[Path | None, option("DIR", "Where the images are, if not where the file says.")]
 Split = Annotated[str | None, option("NAME", "The part of the data set to use, such as val or test.")]
 Iou = Annotated[float, option("X", "The overlap with a label that a true detection needs.")]
 
 
-def chosen_settings(file: Path | None, **explicit: Any) -> dict[str, Any]:
+def chosen_settings(file: Path | None, threshold: float | None, **explicit: Any) -> dict[str, Any]:
     """The settings in a file, if there is one, under the options that were given."""
     from slidewin.io.settings import read_settings
 
-    return (read_settings(file) if file else {}) | {name: each for name, each in explicit.items() if each is not None}
+    return (read_settings(file) if file else {}) | explicit | ({} if threshold is None else {"threshold": threshold})
 
 
 def refuse_overwriting(output: Path | None, sources: Iterable[Path | str | None], flag: str = "-o") -> None:
@@ -80,14 +61,15 @@ def refuse_overwriting(output: Path | None, sources: Iterable[Path | str | None]
         raise SlidewinError(f"{flag} {output} would overwrite an input; choose another name")
 
 
+def check_folder(draw: Path | None) -> None:
+    if draw and draw.exists() and not draw.is_dir():
+        raise SlidewinError(f"--draw needs a folder, but {draw} is a file")
+
+
 def check_json_name(output: Path | None) -> None:
     """Refuse, before any work is done, an output that cannot be a JSON file."""
     if output and (output.suffix.lower() != ".json" or output.is_dir()):
         raise SlidewinError(f"-o {output} is not usable; give the name of a file that ends in .json")
-
-
-def parse_classes(text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
 
 
 def parse_bands(text: str | None) -> tuple[int, ...] | None:
@@ -124,10 +106,12 @@ def parse_size(flag: str, text: str | None) -> int | tuple[int, ...] | None:
     return sides[0] if len(sides) == 1 else sides
 
 
-def allow_large_images() -> None:
-    """Lift Pillow's limit to ours, which is safe because this process is ours."""
+def prepare(threads: int | None) -> None:
+    """Set the threads, and lift Pillow's limit to ours, which is safe because this process is ours."""
     from PIL import Image
 
+    from slidewin import set_threads
     from slidewin.core import limits
 
+    set_threads(threads)
     Image.MAX_IMAGE_PIXELS = limits.MAX_IMAGE_PIXELS

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from slidewin.cli.console import say, with_progress
-from slidewin.cli.options import Bands, Device, Images, Split, Threads, allow_large_images, option, parse_bands
+from slidewin.cli.options import Bands, Device, Images, Split, Threads, option, parse_bands, prepare
 from slidewin.core.errors import SlidewinError
 
 
@@ -54,8 +54,7 @@ def train(
     """
     import slidewin as sw
 
-    sw.set_threads(threads)
-    allow_large_images()
+    prepare(threads)
     if output.suffix.lower() != ".npz" or output.is_dir():
         raise SlidewinError(f"-o {output} is not usable; give a file's name that ends in .npz")
     try:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from slidewin.cli import options
+from slidewin.cli import groups, options
 from slidewin.cli.console import printable, say, with_progress
 from slidewin.cli.options import option
 
@@ -11,29 +11,31 @@ if TYPE_CHECKING:
     from slidewin.api.tuning import Tuning
 
 
+@groups.with_groups
 def tune(
     dataset: options.Labels,
+    *,
     model: options.Model,
     output: Annotated[Path, option("FILE", "The .json to write, for --settings.", "--output", "-o")],
     minutes: Annotated[float | None, option("M", "Stop after this long. The first trial always finishes.")] = None,
     trials: Annotated[int, option("N", "The most settings to try.")] = 30,
     iou: options.Iou = 0.5,
-    draw: Annotated[Path | None, option("FILE", "Write a chart of accuracy against time.")] = None,
+    draw: Annotated[
+        Path | None, option("DIR", "Write a chart of accuracy against time to this folder, or file.")
+    ] = None,
     images: options.Images = None,
     split: options.Split = None,
-    classes: options.Classes = None,
-    zoom: options.Zoom = None,
+    reading: groups.ReadingOptions,
+    held: groups.ModelSettings,
+    loading: groups.LoadingOptions,
     threads: options.Threads = None,
-    names: options.Names = None,
-    backend: options.Backend = "auto",
-    device: options.Device = "cpu",
 ) -> None:
     """Find the settings that suit labelled images.
 
     It searches zoom, tile, overlap, stride, scale step and merging for the best AP, and then the threshold for the
-    best F1. A --zoom that is given is not searched.
+    best F1. A setting that is given is not searched.
     """
-    from slidewin import load, set_threads
+    from slidewin import load
     from slidewin.api import tuning
     from slidewin.evaluation.pictures import draw_trials
     from slidewin.io.labels import read_dataset
@@ -41,16 +43,16 @@ def tune(
     from slidewin.io.settings import write_settings
 
     options.check_json_name(output)
-    options.refuse_overwriting(output, (dataset, names))
-    set_threads(threads)
-    options.allow_large_images()
-    held = options.chosen_settings(None, classes=options.parse_classes(classes), zoom=options.parse_zoom(zoom))
+    options.refuse_overwriting(output, (dataset, loading.get("names")))
+    options.prepare(threads)
     labelled = read_dataset(dataset, images=images, split=split)
     if draw:
-        check_chart_name(draw)
+        check_chart_name(draw := draw if draw.suffix else draw / "trials.png")
         options.refuse_overwriting(draw, (each for each in labelled.images if isinstance(each, str | Path)), "--draw")
-    detector = load(model, names=names, backend=backend, device=device)
-    tuned = tuning.tune(detector, labelled, iou=iou, trials=trials, minutes=minutes, progress=with_progress, **held)
+    detector = load(model, **loading)
+    tuned = tuning.tune(
+        detector, labelled, iou=iou, trials=trials, minutes=minutes, progress=with_progress, **held, **reading
+    )
     write_settings(tuned.settings, output)
     print(*map(printable, _report(tuned)), sep="\n")
     say(f"Wrote {output}; use it with --settings")

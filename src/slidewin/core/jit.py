@@ -47,7 +47,7 @@ def kernel(function: Function) -> Function:
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     try:
-        compiled._cache = _QuickCache(function)  # type: ignore[attr-defined]
+        compiled._cache = _QuickCache(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache folder can be written.
         logging.getLogger(__name__).debug("no folder in which to cache %s", function.__name__)
     return cast(Function, compiled)

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 from slidewin.core.errors import check_whole
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 _NAME = "slidewin"
 _MAX_THREADS = 1024
@@ -58,7 +58,7 @@ def get_threads() -> int:
     return _count
 
 
-def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel_map(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
     """`[function(item) for item in items]`, on the pool.
 
     The caller works too and never waits for a helper that has not started, so calls may nest.
@@ -87,8 +87,8 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 
 
 def parallel_stream(
-    function: Callable[[Item], Result], items: Iterable[Item], weigh: Callable[[Item], float]
-) -> Iterator[Result]:
+    function: Callable[[Item], Outcome], items: Iterable[Item], weigh: Callable[[Item], float]
+) -> Iterator[Outcome]:
     """`map(function, items)` on the pool, a few items ahead of the reader.
 
     The weights of the items in hand stay under 1, unless one alone is heavier. A thread with no item helps
@@ -102,14 +102,14 @@ def parallel_stream(
         yield from map(function, items)
         return
 
-    def work(item: Item, crowded: bool) -> Result:
+    def work(item: Item, crowded: bool) -> Outcome:
         _local.crowded = crowded
         try:
             return function(item)
         finally:
             _local.crowded = False
 
-    in_hand: deque[tuple[Future[Result], float]] = deque()
+    in_hand: deque[tuple[Future[Outcome], float]] = deque()
     try:
         for item in items:
             weight = weigh(item)

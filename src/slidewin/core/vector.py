@@ -184,7 +184,7 @@ def add_clamped(left: Any, right: Any) -> Any:
 
 
 @_operation
-def multiply_add(left: Any, right: Any, addend: Any) -> Any:
+def multiply_add(left: Any, right: Any, _: Any) -> Any:
     """`multiply_add(vector, vector or scalar, vector)`, in one instruction where the processor has it."""
 
     return left, lambda c, b, x, y, z: _call(b, "fmuladd", left, x, _spread(c, b, y, right, left), z)
@@ -243,6 +243,10 @@ def shuffler(order: Iterable[int]) -> Any:
         return _VectorType(first.dtype, len(lanes)), lambda _, b, x, y: _shuffle(b, x, y, lanes)
 
     return _operation(shuffle)
+
+
+last_lane = shuffler([LANES - 1] * LANES)
+"""`last_lane(vector, vector)`: its last value in every lane."""
 
 
 @_operation

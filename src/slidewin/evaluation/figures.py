@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from slidewin.core.detections import Detections
 from slidewin.core.errors import check_number
 from slidewin.evaluation.curves import Curve, average_precision
-from slidewin.evaluation.matching import SIZES, Matcher
+from slidewin.evaluation.pairing import SIZES, Pairing
 
 _COCO_IOUS = np.linspace(0.5, 0.95, 10).tolist()
 
@@ -41,19 +41,19 @@ class Evaluation:
 
     def __init__(
         self,
-        matcher: Matcher,
+        pairing: Pairing,
         iou: float = 0.5,
         threshold: float = -math.inf,
         windows: int | None = None,
         classes: tuple[str, ...] | None = None,
         size: str | None = None,
     ) -> None:
-        self.dataset, self.iou, self.threshold, self.windows = matcher.dataset, iou, threshold, windows
-        self.classes = matcher.classes if classes is None else classes
-        self._matcher, self._size = matcher, size
-        wanted = np.array([name in self.classes for name in matcher.classes], np.bool_)
-        self._rows = np.flatnonzero(wanted[matcher.found.classes])
-        self._truths = np.flatnonzero(wanted[matcher.truths.classes] & matcher.counted(size))
+        self.dataset, self.iou, self.threshold, self.windows = pairing.dataset, iou, threshold, windows
+        self.classes = pairing.classes if classes is None else classes
+        self._pairing, self._size = pairing, size
+        wanted = np.array([name in self.classes for name in pairing.classes], np.bool_)
+        self._rows = np.flatnonzero(wanted[pairing.found.classes])
+        self._truths = np.flatnonzero(wanted[pairing.truths.classes] & pairing.counted(size))
 
     @functools.cached_property
     def by_class(self) -> dict[str, "Evaluation"]:
@@ -68,10 +68,10 @@ class Evaluation:
         """The same detections, counted at another threshold."""
         if threshold != -math.inf:
             threshold = check_number("threshold", threshold, -math.inf)
-        return Evaluation(self._matcher, self.iou, threshold, self.windows, self.classes, self._size)
+        return Evaluation(self._pairing, self.iou, threshold, self.windows, self.classes, self._size)
 
     def _part(self, classes: tuple[str, ...], size: str | None) -> "Evaluation":
-        return Evaluation(self._matcher, self.iou, self.threshold, self.windows, classes, size)
+        return Evaluation(self._pairing, self.iou, self.threshold, self.windows, classes, size)
 
     def ap_at(self, iou: float) -> float:
         """Average precision when a detection needs this IoU."""
@@ -99,7 +99,7 @@ class Evaluation:
     def curve(self) -> Curve:
         """Precision, detection rate and false detections at every threshold."""
         rows, true = self._judged(self.iou)
-        return Curve.of(self._matcher.found.scores[rows], true, self.objects, len(self.dataset), self.windows)
+        return Curve.of(self._pairing.found.scores[rows], true, self.objects, len(self.dataset), self.windows)
 
     def rate_at(self, false: float, per: str = "set") -> float:
         """The best detection rate with at most `false` false detections in the "set", an "image" or a "window"."""
@@ -148,10 +148,10 @@ class Evaluation:
     @functools.cached_property
     def count_errors(self) -> NDArray[np.int64]:
         """For each image, its detections less its objects. Detections of ignored objects are not counted."""
-        found, images = self._matcher.found, len(self.dataset)
+        found, images = self._pairing.found, len(self.dataset)
         rows = self._judged(self.iou)[0]
         detected = np.bincount(found.images[rows[found.scores[rows] >= self.threshold]], minlength=images)
-        return detected - np.bincount(self._matcher.truths.images[self._truths], minlength=images)
+        return detected - np.bincount(self._pairing.truths.images[self._truths], minlength=images)
 
     @property
     def count_error(self) -> float:
@@ -165,13 +165,13 @@ class Evaluation:
 
     def detections(self, image: int) -> Detections:
         """The detections in the image of this index that reach the threshold."""
-        found = self._matcher.found
+        found = self._pairing.found
         rows = self._rows[(found.images[self._rows] == image) & (found.scores[self._rows] >= self.threshold)]
-        return Detections.from_ids(found.boxes[rows], found.scores[rows], found.classes[rows], self._matcher.classes)
+        return Detections.from_ids(found.boxes[rows], found.scores[rows], found.classes[rows], self._pairing.classes)
 
     def false_alarms(self, limit: int | None = None) -> list[Mistake]:
         """The false detections, the surest first."""
-        found, names = self._matcher.found, self._matcher.classes
+        found, names = self._pairing.found, self._pairing.classes
         rows, true = self._judged(self.iou)
         worst = found.take(rows[~true & (found.scores[rows] >= self.threshold)][:limit])
         columns = worst.images.tolist(), worst.boxes.tolist(), [names[i] for i in worst.classes], worst.scores.tolist()
@@ -179,9 +179,9 @@ class Evaluation:
 
     def misses(self, limit: int | None = None) -> list[Mistake]:
         """The missed objects: those that no threshold finds, the largest first, and then by rising score."""
-        truths, names = self._matcher.truths, self._matcher.classes
-        matches, scores = self._matcher.match(self.iou, self._size), np.full(len(truths.boxes), -math.inf)
-        scores[matches.objects[matches.true]] = self._matcher.found.scores[matches.true]
+        truths, names = self._pairing.truths, self._pairing.classes
+        matches, scores = self._pairing.match(self.iou, self._size), np.full(len(truths.boxes), -math.inf)
+        scores[matches.objects[matches.true]] = self._pairing.found.scores[matches.true]
         rows = self._truths[np.isinf(scores[self._truths]) | (scores[self._truths] < self.threshold)]
         rows = rows[np.lexsort((-truths.areas[rows], scores[rows]))][:limit]
         worst, best = truths.take(rows), [None if math.isinf(score) else score for score in scores[rows].tolist()]
@@ -189,7 +189,7 @@ class Evaluation:
 
     def _judged(self, iou: float) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """The rows of the detections that are not ignored, and which of them are true."""
-        matches = self._matcher.match(iou, self._size)
+        matches = self._pairing.match(iou, self._size)
         rows = self._rows[matches.true[self._rows] | matches.false[self._rows]]
         return rows, matches.true[rows]
 

@@ -14,14 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidewin.core.jit import inline, routine
-from slidewin.core.vector import LANES, Pointer, convert, load, running_sum, shuffler, splat, store
+from slidewin.core.vector import LANES, Pointer, convert, last_lane, load, running_sum, shuffler, splat, store
 
 _PANEL_PIXELS = 384  # The rows under one row of windows then about fit the first-level cache.
 _LINE = 32  # Sums in one cache line.
 
 _even = shuffler(range(0, 2 * LANES, 2))
 _odd = shuffler(range(1, 2 * LANES, 2))
-_last = shuffler([LANES - 1] * LANES)
 
 
 class Panel(NamedTuple):
@@ -86,7 +85,7 @@ def integrate(
                 values = convert(load(source + x, LANES), np.uint16)
                 sums = running_sum(values)
                 store(upright + x, load(upright + x, LANES) + (sums - values) + carry)
-                carry += _last(sums, sums)
+                carry += last_lane(sums, sums)
         _split_phases(upright, target, width + 1, panel)
         if panel.tilted:
             # Each sum closes a diamond of two pixels with the three sums above it. A rectangle's sum
@@ -134,7 +133,7 @@ def box_sums(columns: Pointer, box_width: int, count: int, stride: int, running:
         values = load(columns + x, LANES)
         total = running_sum(values)
         store(running + x, total - values + carry)
-        carry += _last(total, total)
+        carry += last_lane(total, total)
     ends = running + box_width
     if stride == 1:
         for x in range(0, count, LANES):

@@ -78,7 +78,7 @@ def _font(size: int) -> Any:
 
 @functools.lru_cache(maxsize=4096)
 def _width(text: str, size: int) -> int:
-    return math.ceil(_font(size).getlength(text))
+    return math.ceil(float(_font(size).getlength(text)))
 
 
 @functools.lru_cache(maxsize=1024)

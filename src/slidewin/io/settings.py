@@ -34,6 +34,8 @@ _KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     **dict.fromkeys(("share", "coarse"), (lambda value: isinstance(value, bool), "true or false")),
     "zoom": (lambda value: _is_number(value) or value == "fit", 'a number or "fit"'),
     "merge": (lambda value: isinstance(value, str), "a method's name"),
+    "bands": (lambda value: isinstance(value, list | tuple) and all(map(_is_number, value)), "a list of numbers"),
+    "value_range": (lambda value: _is_size(value) and not _is_number(value), "[low, high]"),
     "classes": (_is_names, "a list of names"),
 }
 

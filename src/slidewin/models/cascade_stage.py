@@ -48,7 +48,6 @@ _threshold, _gain = shuffler([THRESHOLD] * LANES), shuffler([GAIN] * LANES)
 _second_weight, _third_weight = shuffler([WEIGHTS] * _HALF), shuffler([WEIGHTS + 1] * _HALF)
 join = shuffler(range(LANES))
 weave = shuffler([*range(0, LANES, 2), *range(1, LANES, 2)])
-unweave = shuffler(lane // 2 + lane % 2 * _HALF for lane in range(LANES))
 _upper_halves = shuffler(2 * (lane // 2 + lane % 2 * _HALF) + lane % 2 for lane in range(LANES))
 
 

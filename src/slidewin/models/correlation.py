@@ -21,12 +21,12 @@ from slidewin.core.vector import (
     Vector,
     bits,
     convert,
+    last_lane,
     load,
     lowest_bit,
     pointer,
     running_sum,
     select,
-    shuffler,
     splat,
     sqrt,
     store,
@@ -38,8 +38,6 @@ _TILE_SIDES = sorted(factor * 2**power for factor in (4, 5, 6) for power in rang
 _CACHED_WIDTH, _CACHED_HEIGHT = 1024, 256  # Larger tiles fall out of the cache.
 _FAINT = 16.0  # Below this sum of squared deviations, the FFT's rounding can pass 0.0001.
 _KEPT_SPECTRA = 2**18  # The values of a template's spectra that are kept between calls.
-
-_last = shuffler([LANES - 1] * LANES)
 
 
 def centred(pixels: NDArray[Any], mask: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -204,8 +202,8 @@ def _integrate(planes: NDArray[np.uint8], sums: NDArray[Any]) -> None:
             total = square = convert(splat(np.uint32(0), LANES), sums.dtype)
             for x in range(0, width + 1, LANES):
                 values = convert(load(copy + x, LANES), np.uint32)
-                total = _last(total, total) + convert(running_sum(values), sums.dtype)
-                square = _last(square, square) + convert(running_sum(values * values), sums.dtype)
+                total = last_lane(total, total) + convert(running_sum(values), sums.dtype)
+                square = last_lane(square, square) + convert(running_sum(values * values), sums.dtype)
                 store(new + (band * pitch + x), load(old + (band * pitch + x), LANES) + total)
                 store(new + (bands * pitch + x), load(earlier + x, LANES) + square)
             earlier = new + bands * pitch

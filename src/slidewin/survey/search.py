@@ -11,7 +11,7 @@ from slidewin.core.detections import Detections
 from slidewin.core.pixels import Reading
 from slidewin.core.protocols import Detector
 from slidewin.core.regions import Region
-from slidewin.core.threads import Result, parallel_stream
+from slidewin.core.threads import Outcome, parallel_stream
 from slidewin.detection.tiling import Tiling
 from slidewin.io.headers import memory_share
 from slidewin.io.images import ImageLike
@@ -33,7 +33,7 @@ class Search:
         """Whether the model may be called from several threads."""
         return not isinstance(self.detector, Tiling) or self.detector.network.concurrent
 
-    def stream(self, job: Callable[[Any], Result], images: Iterable[ImageLike]) -> Iterator[Result]:
+    def stream(self, job: Callable[[Any], Outcome], images: Iterable[ImageLike]) -> Iterator[Outcome]:
         """`map(job, images)`, on several images at once if the model allows."""
         return parallel_stream(job, images, memory_share) if self.concurrent else map(job, images)
 

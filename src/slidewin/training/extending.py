@@ -24,8 +24,8 @@ from slidewin.core.protocols import Detector
 from slidewin.core.threads import parallel_stream
 from slidewin.detection.scan import Scan
 from slidewin.evaluation.figures import Evaluation, Mistake
-from slidewin.evaluation.matching import Matcher
 from slidewin.evaluation.naming import pair_classes, renamed
+from slidewin.evaluation.pairing import Pairing
 from slidewin.io.headers import memory_share
 from slidewin.io.images import read_image
 from slidewin.models.boosted import Boosted
@@ -87,7 +87,7 @@ def _errors(model: Scan, dataset: Dataset, progress: Progress) -> tuple[list[Mis
         return model.detect(read_image(image, model.reading), model.threshold)
 
     found = list(progress(parallel_stream(detect, dataset.images, memory_share), len(dataset), "Looking for errors"))
-    result = Evaluation(Matcher(dataset, found, model.classes), MATCHING_IOU, model.threshold)
+    result = Evaluation(Pairing(dataset, found, model.classes), MATCHING_IOU, model.threshold)
     alarms = [each for each in result.false_alarms() if not (dataset.crops and len(dataset.truths[each.image]))]
     return result.misses(), alarms
 

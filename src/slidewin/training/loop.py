@@ -18,7 +18,7 @@ from slidewin.core.errors import SlidewinError
 from slidewin.core.progress import Progress
 from slidewin.detection.scan import Scan
 from slidewin.evaluation.figures import Evaluation
-from slidewin.evaluation.matching import Matcher
+from slidewin.evaluation.pairing import Pairing
 from slidewin.models.scores import Line, from_margins
 from slidewin.training import calibration, report
 from slidewin.training.checkpoint import State, load_state, save_state
@@ -184,25 +184,25 @@ class Loop:
         if not sum(held.counts().values()):
             _log.info("No labelled image could be held apart, so the scores are not calibrated.")
             return dict.fromkeys(classes, calibration.PRIOR), 0.5
-        matcher = Matcher(held, list(found.values()), classes)
-        rows, matches = matcher.found, matcher.match(MATCHING_IOU, None)
+        pairing = Pairing(held, list(found.values()), classes)
+        rows, matches = pairing.found, pairing.match(MATCHING_IOU, None)
         objects, backgrounds = sum(held.counts().values()), sum(not len(truth) for truth in held.truths)
         worth = min(_OBJECTS_AN_IMAGE * backgrounds / objects, 1) if held.crops and backgrounds else 1
-        weights, scores, lines = np.where(matches.true, worth, matches.false), np.zeros(len(rows.scores)), {}
+        weights, lines = np.where(matches.true, worth, matches.false), {}
         for number, label in enumerate(classes):
             own = rows.classes == number
             lines[label] = calibration.fit_line(rows.scores[own], matches.true[own], weights[own])
-            scores[own] = from_margins(rows.scores[own], lines[label])
+        scores = _calibrated(rows.scores, np.take(classes, rows.classes), lines)
         threshold = calibration.best_threshold(scores, matches.true, weights, objects * worth)
         scored = [
-            Detections.from_ids(each.boxes, _scores(each, lines), each.class_ids, each.names) for each in found.values()
+            Detections(each.boxes, _calibrated(each.scores, each.labels, lines), each.labels) for each in found.values()
         ]
-        report.report_figures(Evaluation(Matcher(held, scored, classes), MATCHING_IOU, threshold))
+        report.report_figures(Evaluation(Pairing(held, scored, classes), MATCHING_IOU, threshold))
         return lines, threshold
 
 
-def _scores(found: Detections, lines: dict[str, Line]) -> NDArray[np.float64]:
-    scores = found.scores.copy()
+def _calibrated(margins: NDArray[np.float64], labels: NDArray[Any], lines: dict[str, Line]) -> NDArray[np.float64]:
+    scores = margins.copy()
     for label, line in lines.items():
-        scores[found.labels == label] = from_margins(scores[found.labels == label], line)
+        scores[labels == label] = from_margins(margins[labels == label], line)
     return scores

@@ -78,6 +78,6 @@ def _table(rows: Any, title: str, key: str) -> dict[str, str]:
 
 def _box(row: dict[str, Any], tables: Tables, where: str) -> Box:
     label = look_up(tables.classes, row, "category_id", where) if tables.classes else ""
-    ignored = any([flag(row[key], f"{where}: {key}") for key in ("iscrowd", "ignore") if row.get(key)])
+    ignored = any(flag(row[key], f"{where}: {key}") for key in ("iscrowd", "ignore") if row.get(key))
     area = None if row.get("area") in (None, "") else number(row["area"], f"{where}: area")
     return Box(corners(row.get("bbox"), where, sized=True), label, ignored, area)

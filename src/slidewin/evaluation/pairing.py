@@ -36,7 +36,7 @@ class Rows(NamedTuple):
         return Rows._make(np.concatenate(pair) for pair in columns)
 
 
-class Matches(NamedTuple):
+class Outcomes(NamedTuple):
     """The outcome at one IoU and size. A detection that is neither true nor false is ignored."""
 
     true: NDArray[np.bool_]
@@ -45,7 +45,7 @@ class Matches(NamedTuple):
     """For each detection, the row of the truth that it took, or -1."""
 
 
-class Matcher:
+class Pairing:
     """Finds once which boxes overlap, and then matches them at any IoU.
 
     Args:
@@ -68,13 +68,13 @@ class Matcher:
         self._pairs = _pairs(self.found, self.truths)
         a, b = self.found.boxes[self._pairs[:, 0]], self.truths.boxes[self._pairs[:, 1]]
         self._overlaps = np.where(self._crowds[self._pairs[:, 1]], share_inside(a, b), iou(a, b))
-        self._matches: dict[tuple[float, str | None], Matches] = {}
+        self._matches: dict[tuple[float, str | None], Outcomes] = {}
 
     def counted(self, size: str | None) -> NDArray[np.bool_]:
         """Which truths should be found: the objects of this size, or with None of any."""
         return ~self._crowds & _within(self.truths.areas, size)
 
-    def match(self, least_iou: float, size: str | None) -> Matches:
+    def match(self, least_iou: float, size: str | None) -> Outcomes:
         """Each detection in turn takes the free object that it overlaps most, or failing that an ignored one."""
         if (least_iou, size) not in self._matches:
             counted, objects = self.counted(size), np.full(len(self.found.scores), -1, np.int32)
@@ -82,7 +82,7 @@ class Matcher:
             taken = np.zeros(len(counted), np.bool_)
             _match(self._pairs[near], self._overlaps[near], counted, self._crowds, taken, objects)
             true, false = np.append(counted, False)[objects], (objects < 0) & _within(self.found.areas, size)
-            self._matches[least_iou, size] = Matches(true, false, objects)
+            self._matches[least_iou, size] = Outcomes(true, false, objects)
         return self._matches[least_iou, size]
 
 
