@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-all lint bench
 
 demo: .venv/installed
 	$(BIN)/slidewin detect examples/astronaut.jpg --draw demo
@@ -21,7 +21,15 @@ lint: .venv/installed
 	touch $@
 
 # Ultralytics brings its own OpenCV, which would overwrite the one that the other tests compare with.
-test-all: test
+.venv-torch/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-torch
-	.venv-torch/bin/python -m pip install --quiet --editable '.[hf]' hypothesis pycocotools pytest supervision ultralytics
+	.venv-torch/bin/python -m pip install --quiet --editable '.[hf]' hypothesis pycocotools pytest sahi supervision ultralytics
+	touch $@
+
+test-all: test .venv-torch/installed
 	.venv-torch/bin/pytest tests/test_interchange.py tests/test_convolutional.py tests/test_networks.py
+
+# lsnms pins an old Numba, and runs with ours.
+bench: .venv/installed .venv-torch/installed
+	$(BIN)/python -m pip install --quiet --no-deps lsnms
+	$(BIN)/python benchmarks/run.py $(ONLY)

@@ -16,7 +16,7 @@ def main():
     photos = [*(DATA / "faces" / "test" / "images").iterdir(), *(REGRESSION / "images").iterdir()]
     images = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in photos]
     paths = [*Path(cv2.data.haarcascades).glob("*.xml"), *DATA.glob("cascades/*/*.xml"), *REGRESSION.glob("cascades/*")]
-    header("Cascade", "Raw: equal", "of", "Grouped: equal", "of")
+    header("Cascades", "Raw: equal", "of", "Grouped: equal", "of")
     totals = np.zeros(4, int)
     for path in paths:
         classifiers = cv2.CascadeClassifier(str(path)), opencv.CascadeClassifier(path)
@@ -29,9 +29,10 @@ def main():
                 for each in classifiers
             )
             counts += [(theirs & ours).total(), (theirs | ours).total()]
-        row(f"{path.parent.name}/{path.stem}", *counts)
+        if counts[::2] != counts[1::2]:
+            row(f"{path.parent.name}/{path.stem}", *counts)
         totals += counts
-    row(f"{len(paths)} files, {len(images)} images", *totals)
+    row(f"{len(paths)} files, {len(images)} images", *(f"{each:,}" for each in totals))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ from pathlib import Path
 SHARED = Path(os.environ.get("SLIDEWIN_DATA", Path(__file__).resolve().parents[2] / "shared")).resolve()
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 DATA = SHARED / "data"
+PEERS = Path(os.environ.get("SLIDEWIN_PEERS", Path(__file__).resolve().parents[1] / ".venv-torch/bin/python"))
+"""The Python that has PyTorch and SAHI."""
 YOLO = SHARED / "models" / "yolo26n.onnx"
 
 
@@ -84,6 +86,10 @@ def measure(*arguments, repeats=1, env=None):
 def cost(seconds, megabytes):
     """`measure`'s figures as two cells."""
     return f"{seconds:.{2 if seconds < 10 else 0}f} s", f"{megabytes:.0f} MB"
+
+
+def spelled(options):
+    return ", ".join(f"`{name}={value!r}`" for name, value in options.items()) or "default"
 
 
 def row(*cells):

@@ -24,7 +24,7 @@ def main():
         )
         for hog in pair
     )
-    print(f"Raw windows on people/test: {(theirs & ours).total()} equal of {(theirs | ours).total()}")
+    print(f"On Penn-Fudan, {(theirs & ours).total():,} of {(theirs | ours).total():,} raw windows equal OpenCV's.")
 
     photo = cv2.imread(str(DATA / "street" / "DSC00001.JPG"))
     header("Image", "Threads", *(f"{width}×{height}" for width, height in SIZES))

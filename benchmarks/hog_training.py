@@ -1,11 +1,9 @@
 """Trains HOG on the public sets and tests it: `hog_training.py [faces cars dlib compare large]`."""
 
-import logging
 import resource
-import sys
 import time
 
-from common import DATA, car_crops, face_crops, header, row
+from common import DATA, car_crops, chosen, face_crops, header, row, spelled
 from PIL import Image
 
 import slidewin as sw
@@ -20,7 +18,7 @@ def faces(**options):
     model, taken = timed(face_crops(), **options)
     start = time.perf_counter()
     ap = sw.evaluate(model, sw.read_dataset(DATA / "faces/test"), iou=0.3).ap_at(0.3)
-    row(f"faces, {options or 'default'}", taken, f"AP {ap:.3f} at IoU 0.3, in {time.perf_counter() - start:.0f} s")
+    row(f"Faces, {spelled(options)}", taken, f"AP {ap:.3f} at IoU 0.3, in {time.perf_counter() - start:.0f} s")
 
 
 def compare():
@@ -37,7 +35,7 @@ def cars():
         ]
         resized = sw.Dataset(images, [truth.with_boxes(truth.boxes * factor) for truth in test.truths])
         figures.append(f"{sw.evaluate(model, resized).ap50:.3f} at {factor}×")
-    row("cars", taken, "AP50 " + ", ".join(figures))
+    row("UIUC cars", taken, "AP50 " + ", ".join(figures))
 
 
 def dlib():
@@ -53,15 +51,13 @@ def dlib():
 
 
 def large():
-    """A thousand 9-megapixel images with small objects. Run it alone, for its peak memory."""
+    """A thousand 9-megapixel images with small objects. It runs first, for its peak memory."""
     one = sw.read_dataset(DATA / "drone")
     _, taken = timed(sw.Dataset(one.images * 1000, [one.truths[0].of_classes({"car"})] * 1000), rounds=1)
     row("1,000 drone photos", taken, f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
 
 
 if __name__ == "__main__":
-    logging.basicConfig(format="%(relativeCreated)6d %(message)s")
-    logging.getLogger("slidewin").setLevel(logging.INFO)
     header("Data", "Training", "Result")
-    for name in sys.argv[1:] or ["faces", "compare", "cars", "dlib"]:
-        globals()[name]()
+    for part in chosen(large, faces, compare, cars, dlib):
+        part()

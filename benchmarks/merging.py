@@ -1,4 +1,4 @@
-"""NMS beside lsnms, and how each way of merging grows, on scattered boxes.
+"""NMS beside lsnms, on scattered boxes.
 
 lsnms pins an old Numba, so install it with `pip install --no-deps lsnms`.
 """
@@ -8,7 +8,6 @@ import numpy as np
 from common import header, in_turns, row
 
 import slidewin as sw
-from slidewin.detection.merging import METHODS
 
 
 def scattered(count, spacing):
@@ -34,11 +33,6 @@ def main():
     header("100,000 boxes in", "Kept", "Same result", "lsnms", "slidewin", "Ratio")
     for spacing in (300, 60, 15):
         row(f"{round(spacing * 1e5**0.5):,} px square", *beside_lsnms(*scattered(100_000, spacing)))
-    counts = [10**4, 10**5, 10**6]
-    sets = [sw.Detections(*scattered(count, 60)) for count in counts]
-    header("Method", *(f"{count:,} boxes" for count in counts))
-    for name, merge in METHODS.items():
-        row(f"`{name}`", *(f"{in_turns(lambda m=merge, f=found: m(f), seconds=0.2)[0] * 1e3:.0f} ms" for found in sets))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,10 @@
 """Convolutional windows, `--method cnn` and proposals: `networks.py [dense resnet cnn proposals]`. It needs PyTorch."""
 
-import logging
 import os
-import sys
 import time
 
 import numpy as np
-from common import DATA, car_crops, decoded, header, in_turns, row
+from common import DATA, car_crops, chosen, decoded, header, in_turns, row
 
 import slidewin as sw
 
@@ -112,7 +110,5 @@ def proposals():
 
 
 if __name__ == "__main__":
-    logging.basicConfig(format="%(relativeCreated)6d %(message).150s")
-    logging.getLogger("slidewin").setLevel(logging.INFO)
-    for part in sys.argv[1:] or ["dense", "resnet", "cnn", "proposals"]:
-        globals()[part]()
+    for part in chosen(dense, resnet, cnn, proposals):
+        part()

@@ -12,6 +12,7 @@ import os
 import re
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import cv2
@@ -48,15 +49,18 @@ def added_megabytes(job):
 
 
 def timed(name, peer, inputs, make):
-    """`make(input)` gives our job, or ours and the peer's."""
+    """`make(input)` gives our job, or ours and the peer's. A long job alone is run once."""
     cells = []
     for index, each in enumerate(inputs.values()):
         jobs = made if isinstance(made := make(each), tuple) else (made,)
         if index == 0:
             jobs[0]()  # It may compile or import.
-        memory, (ours, *theirs) = added_megabytes(jobs[0]), in_turns(*jobs, seconds=0.3, least=1)
-        time = f"{ours:.1f} s" if ours >= 1 else f"{ours * 1000:.{ours < 0.01:d}f} ms"
-        cells.append(", ".join([time, *(f"**{each / ours:.1f}×**" for each in theirs), f"{memory:.0f} MB"]))
+        start = time.perf_counter()
+        memory, ours, theirs = added_megabytes(jobs[0]), time.perf_counter() - start, ()
+        if ours < 2 or len(jobs) > 1:
+            ours, *theirs = in_turns(*jobs, seconds=0.3, least=1)
+        taken = f"{ours:.1f} s" if ours >= 1 else f"{ours * 1000:.{ours < 0.01:d}f} ms"
+        cells.append(", ".join([taken, *(f"**{each / ours:.1f}×**" for each in theirs), f"{memory:.0f} MB"]))
     row(name, peer, *cells)
 
 
@@ -323,7 +327,7 @@ def showing():
 
 
 def training():
-    counts = {"8 images": 8, "80": 80, "800": 800}
+    counts = {"5 images": 5, "50": 50, "500": 500}
     header("Training on four rings in each of", "Peer", *counts)
     for method in ("cascade", "hog"):
         timed(

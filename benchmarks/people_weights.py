@@ -41,9 +41,9 @@ def main():
     if parser.parse_args().write:
         logging.basicConfig(level=logging.INFO, format="%(message)s")
         train()
-    header("Weights", "AP50 on people/test")
+    header("Weights", "AP50 on Penn-Fudan")
     row("OpenCV's", ap50(opencv.HOGDescriptor_getDefaultPeopleDetector()))
-    row("Ours", ap50(opencv.people_detector()))
+    row("`people_detector()`", ap50(opencv.people_detector()))
 
 
 if __name__ == "__main__":

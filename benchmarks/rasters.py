@@ -50,7 +50,7 @@ def size(top):
         )
 
 
-def buildings(top):
+def buildings(_):
     labels = sw.read_dataset(DATA / "geo" / "spacenet")
     result = sw.evaluate(sw.train(labels), labels)
     header("Trained and tested on one 16-bit raster", "Found again", "False")

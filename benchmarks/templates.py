@@ -1,10 +1,8 @@
 """Template matching beside OpenCV, on one thread: `templates.py [maps searches recall clutter strides]`."""
 
-import sys
-
 import cv2
 import numpy as np
-from common import DATA, header, in_turns, row
+from common import DATA, chosen, header, in_turns, row
 from skimage.feature import match_template
 
 import slidewin as sw
@@ -134,5 +132,5 @@ def strides():
 if __name__ == "__main__":
     sw.set_threads(1)
     cv2.setNumThreads(1)
-    for part in sys.argv[1:] or ["maps", "searches", "recall", "clutter", "strides"]:
-        globals()[part]()
+    for part in chosen(maps, searches, recall, clutter, strides):
+        part()

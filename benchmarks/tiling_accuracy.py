@@ -2,7 +2,7 @@
 
 import argparse
 
-from common import DATA, SHARED, coco_ap, header, read_labels, row
+from common import DATA, SHARED, coco_ap, header, read_labels, row, spelled
 from PIL import Image
 
 import slidewin as sw
@@ -25,15 +25,15 @@ def main():
     parser.add_argument("--backend", default="onnxruntime")
     backend = parser.parse_args().backend
     model = sw.load(SHARED / "models" / "yolo26n.onnx", backend=backend)
-    header(model.network.engine.name, "AP50")
+    header("Data and settings", "AP50")
     for settings in SETTINGS:
-        row(f"`visdrone`, {settings or 'default'}", ap50(model, DATA / "visdrone", **settings))
-    row("`people/test`, one pass", ap50(model, DATA / "people" / "test", zoom="fit"))
-    row("`people/test` enlarged four times, default", ap50(model, DATA / "people" / "test", enlarge=4))
-    header("Model", "People on the steps")
+        row(f"VisDrone, {spelled(settings)}", ap50(model, DATA / "visdrone", **settings))
+    row("Penn-Fudan, `zoom='fit'`", ap50(model, DATA / "people" / "test", zoom="fit"))
+    row("Penn-Fudan enlarged four times, default", ap50(model, DATA / "people" / "test", enlarge=4))
+    header("Model", "People found on the steps in a street photo")
     for path in sorted((SHARED / "models").glob("*.onnx")):
         other = sw.load(path, backend=backend)
-        row(path.name, len(sw.detect(other, DATA / "street" / "berlin_01.jpg", classes="person", region=STEPS)))
+        row(f"`{path.name}`", len(sw.detect(other, DATA / "street" / "berlin_01.jpg", classes="person", region=STEPS)))
 
 
 if __name__ == "__main__":

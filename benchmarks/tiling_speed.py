@@ -1,6 +1,6 @@
 """`yolo26n.onnx` beside SAHI, from the files to the boxes, at threshold 0.25.
 
-SAHI needs an environment of its own, with `sahi ultralytics onnx onnxruntime`.
+SAHI needs an environment of its own, which `make bench` sets up.
 """
 
 import argparse
@@ -9,11 +9,11 @@ import subprocess
 import time
 from pathlib import Path
 
-from common import DATA, SHARED, header, row
+from common import DATA, PEERS, YOLO, header, row
+from PIL import Image
 
 import slidewin as sw
 
-MODEL = SHARED / "models" / "yolo26n.onnx"
 PHOTOS = [*sorted((DATA / "street").iterdir()), DATA / "drone" / "DJI_0022.JPG"]
 FOLDER = sorted((DATA / "visdrone" / "images").glob("*.jpg"))
 
@@ -27,23 +27,25 @@ def ours(model, paths):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("python", help="the Python of SAHI's environment")
     parser.add_argument("--dynamic", help="the same model with dynamic shapes, for Ultralytics' run at full size")
     options = parser.parse_args()
-    command = [options.python, Path(__file__).with_name("peer_tiling.py"), MODEL, *filter(None, [options.dynamic])]
+    command = [PEERS, Path(__file__).with_name("peer_tiling.py"), YOLO, *filter(None, [options.dynamic])]
     peers = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def theirs(peer, paths):
         print(json.dumps([peer, list(map(str, paths))]), file=peers.stdin, flush=True)
         return float(peers.stdout.readline())
 
-    models = [sw.load(MODEL, backend=backend) for backend in ("onnxruntime", "openvino")]
+    models = [sw.load(YOLO, backend=backend) for backend in ("onnxruntime", "openvino")]
     runs = {"SAHI": lambda paths: theirs("sahi", paths)}
     if options.dynamic:
         runs["Ultralytics, full size"] = lambda paths: theirs("ultralytics", paths)
-    runs |= {model.network.engine.name: lambda paths, model=model: ours(model, paths) for model in models}
+    runs |= {f"`{model.network.engine.name}`": lambda paths, model=model: ours(model, paths) for model in models}
     header("Input", *runs)
-    for name, paths in [*((path.name, [path]) for path in PHOTOS), (f"visdrone, each of {len(FOLDER)}", FOLDER)]:
+    for name, paths in [
+        *(("{}×{}".format(*Image.open(path).size), [path]) for path in PHOTOS),
+        (f"VisDrone, each of {len(FOLDER)}", FOLDER),
+    ]:
         rounds = []
         for _ in range(4 if len(paths) == 1 else 1):
             rounds.append([time.sleep(0.3) or run(paths) / len(paths) for run in runs.values()])  # Lets spinning end.

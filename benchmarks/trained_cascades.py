@@ -4,12 +4,11 @@
 """
 
 import resource
-import sys
 import time
 
 import cv2
 import numpy as np
-from common import DATA, car_crops, decoded, face_crops, header, in_turns, row
+from common import DATA, car_crops, chosen, decoded, face_crops, header, in_turns, row
 
 import slidewin as sw
 from slidewin.training.report import features_per_window
@@ -24,7 +23,7 @@ def speed(model, peer, images):
         cv2.setNumThreads(threads)
         jobs = lambda: [sw.detect(model, image, 0.01) for image in images], lambda: list(map(peer, images))
         ours, theirs = in_turns(*jobs)
-        yield f"{theirs / ours:.1f}× ({ours:.2f} s)"
+        yield f"**{theirs / ours:.1f}×** {ours:.2f} s"
 
 
 def face():
@@ -37,7 +36,7 @@ def face():
     row(f"{result.ap_at(0.3):.3f}", rates, f"{features_per_window(model, test.images):.0f}", *ratios)
     parts = [sw.evaluate(model, DATA / "dlib-faces" / name, iou=0.3) for name in ("training.xml", "testing.xml")]
     found, false = sum(part.true_detections for part in parts), sum(part.false_detections for part in parts)
-    print(f"\ndlib's faces: {found} of 43, with {false} false alarms")
+    print(f"\nAt its default threshold it finds {found} of dlib's 43 faces, with {false} false alarms.")
 
 
 def person():
@@ -60,16 +59,17 @@ def trained(name, dataset, test, iou=0.5, **options):
 
 def training():
     header("Data", "Training", "AP", "Testing")
-    trained("faces", face_crops(), decoded(DATA / "faces/test"), iou=0.3)
-    print(f"| Peak memory | {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB | | |")
-    trained("bccd", sw.read_dataset(DATA / "bccd/train"), decoded(DATA / "bccd/test"))
-    trained("cars", car_crops(), decoded(DATA / "cars/test"))
+    trained("6,713 face crops", face_crops(), decoded(DATA / "faces/test"), iou=0.3)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    trained("BCCD, 31 images", sw.read_dataset(DATA / "bccd/train"), decoded(DATA / "bccd/test"))
+    trained("UIUC cars", car_crops(), decoded(DATA / "cars/test"))
     dlib = (sw.read_dataset(DATA / "dlib-faces" / name) for name in ("training.xml", "testing.xml"))
     trained("dlib's 18 faces", *dlib)
+    print(f"\nThe faces take {peak:.2f} GB.")
 
 
 def preferences():
-    header("--prefer", "Training", "AP", "Testing")
+    header("Faces, with `--prefer`", "Training", "AP", "Testing")
     for prefer in ("speed", "accuracy"):
         trained(prefer, face_crops(), decoded(DATA / "faces/test"), iou=0.3, prefer=prefer)
 
@@ -80,12 +80,12 @@ def bands():
     visible = [sw.read_image(path) for path in labels.images]
     thermal = [sw.read_image(DATA / "llvip/infrared" / path.name)[..., 0] for path in labels.images]
     both = list(map(np.dstack, zip(visible, thermal, strict=True)))
-    header("llvip", "Training", "AP50", "Testing")
+    header("LLVIP", "Training", "AP50", "Testing")
     for name, images in (("Visible", visible), ("Thermal", thermal), ("All four bands", both)):
         frames = sw.Dataset(images, labels.truths)
         trained(name, frames.subset(range(22)), frames.subset(range(24, 34)))
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["training", "face", "person", "preferences", "bands"]:
-        globals()[part]()
+    for part in chosen(training, face, person, preferences, bands):
+        part()

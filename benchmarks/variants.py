@@ -1,14 +1,13 @@
 """Compares the cascade's options: `variants.py [faces cars turned extend export]`."""
 
 import functools
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import cv2
 import numpy as np
-from common import DATA, car_crops, decoded, face_crops, header, in_turns, row
+from common import DATA, car_crops, chosen, decoded, face_crops, header, in_turns, row
 from PIL import Image
 
 import slidewin as sw
@@ -117,5 +116,5 @@ def export(test=None):
 
 if __name__ == "__main__":
     sw.train(some_faces().subset([0, 1, len(some_faces()) - 1]), features=",".join(FAMILIES), rounds=1)  # Compiles.
-    for part in sys.argv[1:] or ["faces", "cars", "turned", "extend", "export"]:
-        globals()[part]()
+    for part in chosen(faces, cars, turned, extend, export):
+        part()

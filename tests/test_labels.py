@@ -353,7 +353,8 @@ def test_coco_results(tmp_path):
     )
     with pytest.raises(SlidewinError, match="need a COCO label file"):
         read_results(out, dataset)
-    write_results([Result("x/a.png", (200, 100), found)], out, CocoIds(["cat"]).write)
+    with out.open("w") as file:
+        CocoIds(["cat"]).write([Result("x/a.png", (200, 100), found)], file)
     assert read_results(out, dataset) == {"images/a.png": found}
     with pytest.raises(SlidewinError, match=r"result 1: image_id is 'a'.*--coco-ids"):
         read_results(out, dataset, labels)
@@ -411,3 +412,9 @@ def test_a_row_of_totals_is_no_result(tmp_path):
     make(tmp_path, {"l.csv": CSV, "a.png": None, "out.csv": CSV + "Total,,10,20,50,60"})
     with pytest.raises(SlidewinError, match="line 3 has a box but no label"):
         read_results(tmp_path / "out.csv", read_dataset(tmp_path / "l.csv"))
+
+
+def test_a_label_in_another_case_is_the_same_class(tmp_path):
+    rows = "".join(f"a.png,{label},1,2,30,40\n" for label in ("TREE", "Tree", "Tree", "tree.", "a", "A"))
+    folder = make(tmp_path / "set", {"l.csv": f"image,label,xmin,ymin,xmax,ymax\n{rows}", "a.png": None})
+    assert read_dataset(folder).counts() == {"Tree": 4, "a": 1, "A": 1}

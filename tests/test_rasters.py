@@ -47,7 +47,14 @@ def on_earth(path, boxes):
         )
 
 
-@pytest.mark.parametrize("layout", [TILED | {"compress": "deflate", "bigtiff": "yes"}, {"interleave": "band"}])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        TILED | {"compress": "deflate", "bigtiff": "yes"},
+        {"interleave": "band"},
+        {"compress": "lzw", "blockysize": 1009},
+    ],
+)
 @pytest.mark.parametrize("model", ["face", "xml", "zoomed", "crops"])
 def test_a_scan_in_parts_equals_one_of_the_whole(small_parts, faces, face_model, layout, model):
     def contrast(crops):

@@ -71,6 +71,16 @@ def test_results_equal_single_calls_and_errors_come_last(photos):
     ]
 
 
+def test_a_stream_may_reuse_its_array(portrait):
+    def frames(buffer):
+        for value in range(1, 9):
+            buffer[:] = value
+            yield buffer
+
+    found = sw.detect_all(lambda tile: sw.Detections([[0, 0, tile[0, 0, 0], 1]]), frames(np.zeros((9, 9, 3), np.uint8)))
+    assert [each.boxes[0, 2] for each in found] == list(range(1, 9))
+
+
 def test_counts_have_each_image_with_its_place(command_line, portrait):
     write_photo("=1+1.jpg", portrait, SANTIAGO, {36867: "2024:02:29 13:05:09", 36881: "-03:00"})
     write_photo("blank.png", np.zeros((40, 40), np.uint8))
@@ -189,7 +199,8 @@ def test_each_kind_of_model_has_a_steady_fingerprint(tmp_path, face_xml, portrai
         "from slidewin.api.detecting import make_search\n"
         "from slidewin.survey.journal import fingerprint\n"
         "onnx, photo, *others = sys.argv[1:]\n"
-        "for model in (onnx, sw.load(onnx, backend='onnxruntime'), sw.Templates(photo), 'face', *others):\n"
+        "engines = [sw.load(onnx, backend=each) for each in ('onnxruntime', 'openvino')]\n"
+        "for model in (*engines, sw.Templates(photo), 'face', *others):\n"
         "    print(fingerprint(make_search(model, region='0,0,9,9')).hex())"
     )
     command = (

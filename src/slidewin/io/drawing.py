@@ -16,7 +16,7 @@ from slidewin.io.files import replacing
 from slidewin.io.images import ImageLike, read_picture
 
 # Bright, so that they show on photos and carry black text.
-COLOURS = ("#00e5ff", "#ffd600", "#76ff03", "#ff6ec7", "#ff9100", "#b388ff", "#1de9b6", "#ff6e6e", "#82b1ff", "#eee")
+COLOURS = ("#00e5ff", "#ffd600", "#76ff03", "#ff6ec7", "#ff9100", "#b388ff", "#1de9b6", "#ff6e6e", "#82b1ff", "#ea80fc")
 _COVERAGE = np.array([(0, 0, 0), (255, 255, 200), (255, 150, 40), (230, 30, 30), (120, 0, 60)], np.uint8)
 _MAX_JPEG_SIDE = 65_500
 

@@ -45,19 +45,23 @@ def raster_place(where: maps.Georeference | None, header: Header) -> Place:
     return header.place
 
 
+def area_of(image: ImageLike) -> int:
+    """An image's pixels, without decoding it."""
+    if isinstance(image, str | os.PathLike):
+        return math.prod(read_header(Path(image)).size)
+    return math.prod(image.size if isinstance(image, Image.Image | Extract) else np.shape(image)[:2])
+
+
+def share_of(pixels: int) -> float:
+    """Of those that may be in memory at once."""
+    return pixels / _PIXELS_AT_ONCE
+
+
 def memory_share(image: ImageLike) -> float:
-    """An image's share of the pixels that may be in memory at once."""
-    if not isinstance(image, str | os.PathLike):
-        return share_of(image.size if isinstance(image, Image.Image | Extract) else np.shape(image)[:2])
     try:
-        return share_of(read_header(Path(image)).size)
+        return share_of(area_of(image))
     except SlidewinError:  # Reading it will say what is wrong.
         return 1
-
-
-def share_of(size: tuple[int, ...]) -> float:
-    """`memory_share` for an image of this size."""
-    return math.prod(size) / _PIXELS_AT_ONCE
 
 
 def _tiff_header(path: Path, file: BinaryIO, with_place: bool) -> Header:

@@ -20,7 +20,7 @@ from slidewin.core.scaling import Scaling, scaling_for_sample, to_bytes
 from slidewin.core.threads import parallel_map
 from slidewin.io.files import stamp
 from slidewin.io.maps import Georeference
-from slidewin.io.tiffs import Blocks, find_blocks, sidecars
+from slidewin.io.tiffs import Blocks, all_blocks, occupied_blocks, sidecars
 
 Box = Sequence[int]
 
@@ -161,15 +161,15 @@ def read_georeference(path: Path) -> Georeference | None:
 def _open_raster(path: Path, reading: Reading, version: object) -> Raster:
     with _opened(path, GEOREF_SOURCES="NONE") as file:
         raster = _described(path, file, reading)
-        blocks = find_blocks(path, lambda box: not raster._has_data(raster._stored(box)).any())
-    raster = dataclasses.replace(raster, blocks=raster.blocks if blocks.size != raster.blocks.size else blocks)
+        blocks = occupied_blocks(path, raster.blocks, lambda box: not raster._has_data(raster._stored(box)).any())
+    raster = dataclasses.replace(raster, blocks=blocks)
     if raster.dtype == np.uint8 or raster.palette is not None:
         return raster
     return dataclasses.replace(raster, scaling=scaling_for_sample(raster._sample(), reading.ranges, reading.span))
 
 
 def _described(path: Path, file: Any, reading: Reading) -> Raster:
-    size, (height, width) = (file.width, file.height), file.block_shapes[0]
+    size, blocks = (file.width, file.height), all_blocks(path)
     if math.prod(size) > limits.MAX_RASTER_PIXELS or (file.count > limits.MAX_BANDS and not reading.chosen):
         raise SlidewinError(
             f"it has {size[0]}×{size[1]} pixels in {file.count} bands; "
@@ -180,16 +180,15 @@ def _described(path: Path, file: Any, reading: Reading) -> Raster:
     dtype, kinds = np.dtype(file.dtypes[0]), [kind.name for kind in file.colorinterp]
     bands = _chosen_bands(kinds, file.descriptions, reading)
     pixel_bytes = dtype.itemsize * (file.count if file.profile.get("interleave") == "pixel" else len(bands))
-    if width * height * pixel_bytes > limits.MAX_BLOCK_BYTES:
+    if math.prod(blocks.size) * pixel_bytes > limits.MAX_BLOCK_BYTES:
         raise SlidewinError(
-            f"its blocks of {width}×{height} pixels pass the limit of {limits.MAX_BLOCK_BYTES >> 20} MB; "
+            f"its blocks of {blocks.size[0]}×{blocks.size[1]} pass the limit of {limits.MAX_BLOCK_BYTES >> 20} MB; "
             "rewrite it with `gdal_translate -co TILED=YES`"
         )
     alpha = next((band for band, kind in enumerate(kinds, 1) if kind == "alpha" and band not in bands), None)
     has_mask = [flag.name for flag in file.mask_flag_enums[0]] == ["per_dataset"]
     colours = file.colormap(1) if kinds[0] == "palette" else None
     palette = None if colours is None else np.array([colours[index][:3] for index in sorted(colours)], np.uint8)
-    blocks = Blocks((width, height), np.ones((-(-size[1] // height), -(-size[0] // width)), np.bool_))
     return Raster(path, size, bands, dtype, pixel_bytes, blocks, _nodata(file.nodata, dtype), alpha, has_mask, palette)
 
 

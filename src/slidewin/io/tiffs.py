@@ -58,12 +58,21 @@ def is_raster(path: Path, page: Any) -> bool:
     return wanted and page.tags.valueof("Orientation", 1) == 1 and importlib.util.find_spec("rasterio") is not None
 
 
-def find_blocks(path: Path, is_empty: Callable[[tuple[int, int, int, int]], bool]) -> Blocks:
+def all_blocks(path: Path) -> Blocks:
+    """A file's blocks, each taken to hold data. Uncompressed strips can be read a row at a time."""
+    with first_page(path) as page:
+        rows = page.rowsperstrip if page.compression != 1 or 0 in page.databytecounts else 1
+        width, height = map(int, (page.tilewidth, page.tilelength) if page.is_tiled else (page.imagewidth, rows))
+        shape = -(-page.imagelength // height), -(-page.imagewidth // width)
+        return Blocks((width, height), np.broadcast_to(np.True_, shape))
+
+
+def occupied_blocks(path: Path, blocks: Blocks, is_empty: Callable[[tuple[int, int, int, int]], bool]) -> Blocks:
     """Blocks are empty if the file leaves them out, or if they have the very bytes of one that `is_empty`."""
     with first_page(path) as page, path.open("rb", buffering=0) as file:
-        image = page.imagewidth, page.imagelength
-        width, height = (page.tilewidth, page.tilelength) if page.is_tiled else (image[0], page.rowsperstrip)
-        shape = -(-image[1] // height), -(-image[0] // width)
+        if page.compression == 1 and 0 not in page.databytecounts:
+            return blocks
+        image, (width, height), shape = (page.imagewidth, page.imagelength), blocks.size, blocks.occupied.shape
         offsets, counts = (
             np.reshape(each, (-1, math.prod(shape))).T for each in (page.dataoffsets, page.databytecounts)
         )

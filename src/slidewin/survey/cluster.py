@@ -24,9 +24,9 @@ distributed = need("distributed", extra="cluster")
 _pickle = need("distributed.protocol.pickle")
 
 _SECONDS_TO_CONNECT = 10
-_BATCH = 8, 0.04  # The most tasks and memory share that are sent as one: a message costs what a small photo does.
+_BATCH = 8, 2_000_000  # The most tasks and pixels that are sent as one: a message costs what a small photo does.
 _AHEAD = 4  # Batches in hand for each of the workers' threads.
-_AHEAD_SHARE = 4  # Of the memory here, for the tasks in hand that carry their pixels.
+_CARRIED_PIXELS = 200_000_000  # In the tasks in hand that were read here.
 
 _loading = threading.Lock()
 
@@ -92,7 +92,7 @@ def _connected(address: str) -> Any:
 
 
 def _run(client: Any, model: str, items: Iterable[Item]) -> Iterator[Outcome]:
-    in_hand: deque[tuple[Any, float]] = deque()
+    in_hand: deque[tuple[Any, int]] = deque()
     threads, asked = 0, -float("inf")
     for batch in _batches(items):
         with _failures():
@@ -105,21 +105,21 @@ def _run(client: Any, model: str, items: Iterable[Item]) -> Iterator[Outcome]:
             tasks = [item for item in batch if isinstance(item, Task)]
             with need("dask").config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}):
                 sent = client.submit(_Batch(model, batch), key=f"slidewin-{uuid.uuid4().hex}") if tasks else batch
-        in_hand.append((sent, sum(task.share for task in tasks if hasattr(task, "pixels"))))
-        while len(in_hand) > _AHEAD * max(threads, 1) or sum(share for _, share in in_hand) > _AHEAD_SHARE:
+        in_hand.append((sent, sum(task.area for task in tasks if task.carries_pixels)))
+        while len(in_hand) > _AHEAD * max(threads, 1) or sum(area for _, area in in_hand) > _CARRIED_PIXELS:
             yield from _outcomes(in_hand.popleft()[0])
     while in_hand:
         yield from _outcomes(in_hand.popleft()[0])
 
 
 def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    batch, share = list[Item](), 0.0
+    batch, area = list[Item](), 0
     for item in items:
         batch.append(item)
-        share += item.share if isinstance(item, Task) else 0
-        if len(batch) >= _BATCH[0] or share >= _BATCH[1]:
+        area += item.area if isinstance(item, Task) else 0
+        if len(batch) >= _BATCH[0] or area >= _BATCH[1]:
             yield batch
-            batch, share = [], 0.0
+            batch, area = [], 0
     yield from filter(None, [batch])
 
 
@@ -135,6 +135,6 @@ def _failures() -> Iterator[None]:
     except distributed.KilledWorker as error:
         raise RunError("workers keep dying on one task; give them more memory, or fewer threads") from error
     except (OSError, concurrent.futures.CancelledError, distributed.client.ClosedClientError) as error:
-        raise RunError(f"the connection to the Dask cluster was lost ({str(error).splitlines()[:1]})") from error
+        raise RunError(f"the connection to the Dask cluster was lost ({type(error).__name__})") from error
     except (ImportError, SlidewinError) as error:
         raise RunError(f"a worker cannot load the model: {error}") from error

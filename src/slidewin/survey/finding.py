@@ -5,16 +5,18 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from slidewin.core.detections import Detections
 from slidewin.core.errors import SlidewinError
 from slidewin.core.progress import Progress, silently
 from slidewin.detection.parts import WHOLE_PIXELS
-from slidewin.io.headers import Header, memory_share, raster_place, read_header, share_of
+from slidewin.io.headers import Header, area_of, raster_place, read_header
 from slidewin.io.images import ImageLike, read_image
 from slidewin.io.videos import is_video
 from slidewin.survey.journal import Journal, Record
@@ -30,10 +32,11 @@ class PixelsTask(Task):
 
     pixels: Any
     notes: dict[str, Any]
+    carries_pixels = True
 
     @property
-    def share(self) -> float:
-        return memory_share(self.pixels)
+    def area(self) -> int:
+        return area_of(self.pixels)
 
     def load(self, search: Search) -> Any:
         return read_image(self.pixels, search.reading)
@@ -54,11 +57,11 @@ class FileTask(Task):
     @property
     def is_large(self) -> bool:
         """Whether its parts are worth sharing out."""
-        return self.header.is_raster and math.prod(self.header.size) > WHOLE_PIXELS
+        return self.header.is_raster and self.area > WHOLE_PIXELS
 
     @property
-    def share(self) -> float:
-        return share_of(self.header.size)
+    def area(self) -> int:
+        return math.prod(self.header.size)
 
     def load(self, search: Search) -> Any:
         return None if self.header.is_raster else read_image(self.path, search.reading)
@@ -104,16 +107,17 @@ def find_all(search: Search, images: Iterable[ImageLike], client: Any) -> Iterat
     def tasks() -> Iterator[Task | SlidewinError]:
         for image in images:
             try:
-                yield _task(image, client is not None)
+                may_change = isinstance(image, np.ndarray) and not isinstance(images, Sequence)  # As a camera's buffer.
+                yield _task(np.array(image) if may_change else image, client is not None)
             except SlidewinError as error:
                 yield error
 
     with runner_for(search, client) as runner:
         for is_large, group in itertools.groupby(tasks(), lambda task: isinstance(task, FileTask) and task.is_large):
             for outcome in (_alone(search, task, runner) for task in group) if is_large else runner(group):
-                if not isinstance(outcome, Record):
-                    raise outcome or AssertionError
-                yield outcome.found[0]
+                if isinstance(outcome, SlidewinError):
+                    raise outcome
+                yield from outcome.found if outcome else ()
 
 
 def _alone(search: Search, task: Any, runner: Runner) -> Record:

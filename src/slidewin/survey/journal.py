@@ -27,7 +27,8 @@ WHOLE = -1
 _TABLE = "work1"  # With the version of its layout.
 # With an exclusive lock the log needs no shared memory, so it works on network drives too.
 _SETUP = f"""
-PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;
+PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+PRAGMA cache_size = -512; PRAGMA wal_autocheckpoint = 128;
 CREATE TABLE IF NOT EXISTS {_TABLE} (
     row INTEGER PRIMARY KEY, file BLOB, part INTEGER, notes TEXT, boxes BLOB, planes BLOB, UNIQUE (file, part));
 """

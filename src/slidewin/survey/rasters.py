@@ -39,9 +39,13 @@ class _FileTask(Task):
     blank: Planes
 
     @property
-    def share(self) -> float:
+    def area(self) -> int:
         left, top, right, bottom = self.part.view
-        return (right - left) * (bottom - top) * max(len(self.raster.bands), 3) / _VALUES_A_THREAD / get_threads()
+        return (right - left) * (bottom - top)
+
+    @property
+    def share(self) -> float:
+        return self.area * max(len(self.raster.bands), 3) / _VALUES_A_THREAD / get_threads()
 
     def load(self, search: Search) -> Planes:
         return to_planes(self.raster.read(self.part.view), len(self.blank))
@@ -64,6 +68,7 @@ class _ShrunkenTask(_FileTask):
     """A part of a later stage."""
 
     pixels: Planes
+    carries_pixels = True
 
     def load(self, search: Search) -> Planes:
         return self.pixels

@@ -3,11 +3,12 @@
 import abc
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from slidewin.core.errors import SlidewinError
 from slidewin.core.threads import parallel_stream
 from slidewin.io.files import RunError
+from slidewin.io.headers import share_of
 from slidewin.survey.journal import Journal, Key, Record
 from slidewin.survey.search import Search
 
@@ -15,10 +16,17 @@ from slidewin.survey.search import Search
 class Task(abc.ABC):
     """A piece of work that can be sent to another process."""
 
+    carries_pixels: ClassVar[bool] = False
+
     @property
     @abc.abstractmethod
+    def area(self) -> int:
+        """The pixels that it loads."""
+
+    @property
     def share(self) -> float:
         """Of the memory for the tasks in hand."""
+        return share_of(self.area)
 
     @abc.abstractmethod
     def load(self, search: Search) -> Any:

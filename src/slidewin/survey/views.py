@@ -90,7 +90,7 @@ def view_raster(raster: Raster, side: int, places: NDArray[np.float64], cell: in
     overview, crops = Image.fromarray(read_picture(raster.blank)).resize(size), dict[int, Image.Image]()
     parts = [core for core in cores(raster.size, raster.in_rows) if raster.blocks.span(core)]
     for target, piece, cut in parallel_stream(
-        look, parts, lambda core: 2 * share_of((core[2] - core[0], core[3] - core[1]))
+        look, parts, lambda core: 2 * share_of((core[2] - core[0]) * (core[3] - core[1]))
     ):
         overview.paste(piece, target[:2])
         crops |= cut

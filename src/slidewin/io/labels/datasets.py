@@ -1,6 +1,9 @@
 """Makes a `Dataset` of labels, crops and backgrounds."""
 
+import logging
 import os
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -55,7 +58,7 @@ def read_dataset(
         raise SlidewinError(f"cannot read {error.filename or source}: {error.strerror}") from error
     if not labels.entries:
         raise SlidewinError(f"there are no images in {source}")
-    return _assembled(_with_backgrounds(labels, plain), label or DEFAULT_LABEL, crops is not None)
+    return _assembled(_one_spelling(_with_backgrounds(labels, plain)), label or DEFAULT_LABEL, crops is not None)
 
 
 def as_path(name: str, value: object) -> Path:
@@ -97,6 +100,26 @@ def _with_backgrounds(labels: Labels, backgrounds: dict[Path, str]) -> Labels:
         elif known[path].boxes:
             raise SlidewinError(f"{path} has labelled objects, so it cannot be a background; leave it out of those")
     return labels._replace(entries=entries)
+
+
+def _one_spelling(labels: Labels) -> Labels:
+    """Typed labels that differ only as "Tree", "TREE" and "tree." do become the commonest of them.
+
+    A list of classes is taken at its word, and so are single letters.
+    """
+    commonest, spelling = dict[str, str](), dict[str, str]()
+    for label, _ in Counter(box.label for entry in labels.entries for box in entry.boxes).most_common():
+        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if len(key) > 1 and not labels.classes and commonest.setdefault(key, label) != label:
+            spelling[label] = commonest[key]
+            logging.getLogger(__name__).info("The label %s is taken to be %s.", label, commonest[key])
+    if not spelling:
+        return labels
+    entries = (
+        entry._replace(boxes=[box._replace(label=spelling.get(box.label, box.label)) for box in entry.boxes])
+        for entry in labels.entries
+    )
+    return labels._replace(entries=list(entries))
 
 
 def _assembled(labels: Labels, unnamed: str, crops: bool) -> Dataset:
