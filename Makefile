@@ -23,11 +23,12 @@ lint: .venv/installed
 # Ultralytics brings its own OpenCV, which would overwrite the one that the other tests compare with.
 .venv-torch/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-torch
-	.venv-torch/bin/python -m pip install --quiet --editable '.[hf]' hypothesis pycocotools pytest sahi supervision ultralytics
+	.venv-torch/bin/python -m pip install --quiet --editable '.[hf,geo,video]' hypothesis pycocotools pytest sahi supervision ultralytics
 	touch $@
 
 test-all: test .venv-torch/installed
 	.venv-torch/bin/pytest tests/test_interchange.py tests/test_convolutional.py tests/test_networks.py
+	.venv-torch/bin/pytest tests/test_docs.py -k convolutional
 
 # lsnms pins an old Numba, and runs with ours.
 bench: .venv/installed .venv-torch/installed

@@ -101,6 +101,7 @@ def folder(tmp_path_factory):
     top = tmp_path_factory.mktemp("fuzz")
     write_photo(top / "a.jpg", np.zeros((50, 50), np.uint8))
     write_raster(top / "b.tif", np.ones((50, 50), np.uint8), UTM)
+    (top / "a.txt").write_text(TEXTS["a.txt"])
     return top
 
 

@@ -66,6 +66,7 @@ def main() -> None:
     logger = logging.getLogger("slidewin")
     logger.setLevel(logging.INFO)
     logger.addHandler(_MESSAGES)
+    logging.getLogger("distributed.client").disabled = True  # It would add its tracebacks to our one message.
     try:
         app(prog_name="slidewin")
     except SlidewinError as error:

@@ -49,7 +49,7 @@ class Reading(NamedTuple):
             return
         pairs = np.array(self.ranges, object)
         if pairs.shape != (self.bands or 1, 2) or not all(_is_range(*pair) for pair in pairs):
-            raise SlidewinError(f"value_ranges={self.ranges!r} is not usable; give a low and then a high for each band")
+            raise SlidewinError(f"value_ranges={self.ranges!r} is not usable; give each band a low below its high")
 
     def check_bands(self, count: int) -> None:
         """Refuse an image with too few bands for the choice."""

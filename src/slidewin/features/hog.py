@@ -64,6 +64,8 @@ class Hog:
         for name in ("window", "block", "block_stride", "cell"):
             object.__setattr__(self, name, check_pair(name, getattr(self, name), 1, limits.MAX_WINDOW_SIDE))
         check_whole("bins", self.bins, 1, 360)
+        if not isinstance(self.signed, bool) or not isinstance(self.gamma, bool):
+            raise SlidewinError(f"signed={self.signed!r} and gamma={self.gamma!r} must each be True or False")
         check_number("clip", self.clip, 0)
         check_number("sigma", self.sigma or 1, 1e-3)
         for window, block, stride, cell in zip(self.window, self.block, self.block_stride, self.cell, strict=True):
@@ -111,7 +113,7 @@ class Hog:
         blocks[rows:] = 0
         floats, places = scratch("hog floats", float_count, np.float32), scratch("hog bins", place_count, np.int32)
         turn, (across, down) = math.pi * (1 + self.signed), self._cell_weights
-        _fill(frozen(pixels), sizes, across, down, turn, bool(self.gamma), float(self.clip), floats, places, blocks)
+        _fill(frozen(pixels), sizes, across, down, turn, self.gamma, float(self.clip), floats, places, blocks)
         return blocks
 
     def gather(self, blocks: Floats, step: Size, corners: NDArray[np.integer]) -> Floats:

@@ -1,5 +1,6 @@
 """PyTorch detectors as `Network`s: Hugging Face models, and Ultralytics' model objects."""
 
+import copy
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -91,6 +92,11 @@ class UltralyticsNetwork:
         is_convolutional = hasattr(model.model, "stride") and "RTDETR" not in type(model.model).__name__
         self.alignment = max(int(max(model.model.stride)), 32) if is_convolutional else None
         self.batch = 1 if gpu is None else _GPU_BATCH
+
+    def __getstate__(self) -> dict[str, Any]:
+        model = copy.copy(self._model)
+        model.predictor = None  # It holds a lock, and is made again on first use.
+        return vars(self) | {"_model": model}
 
     def run(self, pictures: Sequence[NDArray[np.uint8]], threshold: float, threads: int) -> list[Detections]:
         (width, height), step = self.input_size, self.alignment
