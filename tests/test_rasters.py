@@ -130,11 +130,12 @@ def test_bytes_stored_deep_read_the_same(faces, deep, dim):
     assert np.array_equal(sw.read_image(write_raster("a.tif", deep(image))), image)
 
 
-def test_one_scaling_for_a_faint_raster_with_faults(small_parts, faces):
+@pytest.mark.parametrize("nodata", [65535, None])
+def test_one_scaling_for_a_faint_raster_with_faults(small_parts, faces, nodata):
     values = (faces * 5.0 + np.random.default_rng(0).integers(5, size=faces.shape)).astype(np.uint16)
     values[:, :700] //= 2
     values[5, 5], values[:200, 900:] = 65000, 65535
-    raster = open_raster(Path(write_raster("a.tif", values, nodata=65535, **TILED)), PHOTO)
+    raster = open_raster(Path(write_raster("a.tif", values, nodata=nodata, **TILED)), PHOTO)
     dark, light = raster.read((0, 300, 600, 900)), raster.read((700, 300, 1400, 900))
     assert dark.max() < 150 < 240 < light.max()
     assert np.array_equal(dark, raster.read((0, 0, *SIZE))[300:900, :600])
@@ -268,6 +269,13 @@ def test_regions_on_the_map(small_parts, faces):
         sw.detect(
             "face", write_raster("b.tif", faces, {"transform": Affine(0.5, 0, 0, 0, -0.5, 500)}), region="0,0,300,300"
         )
+
+
+def test_a_tile_that_starts_far_from_a_region_still_serves_it(small_parts):
+    box = [930, 100, 950, 120]
+    path = write_raster("a.tif", painted((2200, 300), [box]) | 1, **TILED)
+    assert sw.detect(perfect, path, tile=1200, overlap=0, region="900,0,960,300").boxes.tolist() == [box]
+    assert sw.detect(perfect, path, tile=1200, region=[2000, 0, 2100, 300]).boxes.tolist() == []
 
 
 def test_a_stopped_raster_goes_on(small_parts, faces, monkeypatch):

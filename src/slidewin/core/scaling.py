@@ -12,6 +12,7 @@ _DEPTHS = (8, 10, 12, 14, 16, 24, 32, 64)
 _OVERSHOOT = 1.25  # Filters push floats a little past their nominal range.
 _CHUNK = 1 << 20  # Values that are handled at a time, to bound the temporary arrays.
 _STRAY, _TAIL = 1e-5, 5e-3  # The share of a raster's values at each end that are faults, and that may be clipped.
+_FILLS = (-32768, -32767, -10000, -9999, 65535)  # What stands for no data, also in files that do not say so.
 _FAINT = 96  # A raster whose values would span fewer of the 256 levels is stretched.
 
 Ranges = Sequence[Sequence[float]] | None
@@ -55,7 +56,8 @@ def scaling_for_sample(sample: NDArray[Any], ranges: Ranges, span: Sequence[floa
     Sensors fill little of their range. A picture that was made from bytes has few distinct values, and is never
     stretched, so that it gives those bytes again.
     """
-    values = np.sort(sample[np.isfinite(sample)]) if np.isfinite(sample).any() else np.zeros(1, sample.dtype)
+    is_sound = (np.abs(sample) < 1e30) & ~np.isin(sample, _FILLS)
+    values = np.sort(sample[is_sound]) if is_sound.any() else np.zeros(1, sample.dtype)
     low, dark, bright, high = (
         float(values[round(at * (len(values) - 1))]) for at in (_STRAY, _TAIL, 1 - _TAIL, 1 - _STRAY)
     )

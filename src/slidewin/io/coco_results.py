@@ -41,13 +41,18 @@ class CocoIds:
         if classes and self._classes.keys().isdisjoint(classes):
             raise SlidewinError(f"none of the categories in {labels} is a class of the model")
 
-    def rows(self, result: Result) -> Iterator[dict[str, Any]]:
-        image_id = self._image_id(result.image)
-        if self._owners.setdefault(image_id, result.image) != result.image:
+    def claim(self, image: str) -> Any:
+        """An image's id, if no other has it."""
+        image_id = self._image_id(image)
+        if self._owners.setdefault(image_id, image) != image:
             raise SlidewinError(
-                f"{self._owners[image_id]} and {result.image} would share the image id {image_id}; "
+                f"{self._owners[image_id]} and {image} would share the image id {image_id}; "
                 "give labels whose file names tell them apart"
             )
+        return image_id
+
+    def rows(self, result: Result) -> Iterator[dict[str, Any]]:
+        image_id = self.claim(result.image)
         for (xmin, ymin, xmax, ymax), score, label in result.found:
             if label in self._classes:
                 box = [round(value, 2) for value in (xmin, ymin, xmax - xmin, ymax - ymin)]

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -45,9 +46,11 @@ class Outputs:
             raise SlidewinError("--coco-ids needs an output whose name ends in .coco.json")
         if is_coco and self._frames:
             raise SlidewinError("COCO results have no place for a video's frames; write .csv or .json")
-        self._write: Writer | None = (
-            CocoIds(classes, coco_ids).write if is_coco else results.writer_for(boxes) if boxes else None
-        )
+        self._write: Writer | None = results.writer_for(boxes) if boxes else None
+        if is_coco:
+            self._write = (ids := CocoIds(classes, coco_ids)).write
+            for name in filter(os.path.exists, names):
+                ids.claim(name)
         if self._write is results.write_csv:
             self._write = functools.partial(results.write_csv, frames=self._frames)
         for name in names if self._write is results.write_geojson else ():

@@ -87,7 +87,7 @@ def find_in_raster(
     blank, parts, before = to_planes(raster.blank, division.bands), list[Part](), dict[Key, Part]()
 
     def is_wanted(part: Part) -> bool:
-        around = (np.array(part.core) + np.multiply((-1, -1, 1, 1), _AROUND_REGION)) << part.octave
+        around = (np.array(part.view) + np.multiply((-1, -1, 1, 1), _AROUND_REGION)) << part.octave
         if area and not area.may_touch(around.clip(0, raster.size * 2).tolist()):
             return False
         return part.octave > 0 or raster.blocks.span(part.view) is not None
