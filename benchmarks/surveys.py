@@ -44,7 +44,7 @@ def photos(top):
             alone, ours = in_turns(
                 lambda: bare(model, paths, threads),  # noqa: B023
                 lambda: sw.Survey(model, paths).write(top / "r.csv", top / "c.csv"),  # noqa: B023
-                least=3,
+                least=3 if "YOLO" in name else 6,
             )
             size = "1.4 MP" if "YOLO" in name else "0.2 MP"
             row(

@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _NAME = "slidewin"
+_AHEAD = 4  # A stream's items in hand, for each thread. With fewer, threads wait for the reader.
 _MAX_THREADS = 1024
 _MAX_KEPT_BYTES = 64 * 2**20
 _CACHE_LINE = 64
@@ -113,7 +114,7 @@ def parallel_stream(
     try:
         for item in items:
             weight = weigh(item)
-            while in_hand and (len(in_hand) >= 2 * _count or weight + sum(w for _, w in in_hand) > 1):
+            while in_hand and (len(in_hand) >= _AHEAD * _count or weight + sum(w for _, w in in_hand) > 1):
                 yield in_hand.popleft()[0].result()
             in_hand.append((_pool.submit(work, item, 2 * min(count, 1 / max(weight, 1e-9)) > _count), weight))
         while in_hand:

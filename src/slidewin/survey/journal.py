@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import hashlib
-import itertools
 import json
 import pickle
 import sqlite3
@@ -87,11 +86,7 @@ class Journal:
 
     def put(self, key: Key, record: Record) -> int:
         """Store a record for good, and return its row."""
-        columns = [
-            (each.boxes, each.scores, each.class_ids, *filter(np.ndim, [getattr(each, "poses", 0)]))
-            for each in record.found
-        ]
-        tables, planes = list(map(np.column_stack, columns)), record.planes
+        tables, planes = list(map(_table, record.found)), record.planes
         layout = [[each.names, table.shape] for each, table in zip(record.found, tables, strict=True)]
         notes = json.dumps([record.notes, layout, None if planes is None else planes.shape])
         blobs = (
@@ -106,12 +101,11 @@ class Journal:
         """The record in a row, without its planes."""
         text, blob = self._one("SELECT notes, boxes FROM {} WHERE row = ?", row)
         notes, layout, _ = json.loads(text)
-        values, ends = np.frombuffer(blob, "<f8"), itertools.accumulate(rows * columns for _, (rows, columns) in layout)
-        tables = np.split(values, list(ends))
-        return Record(
-            notes,
-            [_detections(table.reshape(shape), names) for table, (names, shape) in zip(tables, layout, strict=False)],
-        )
+        values, found = np.frombuffer(blob, "<f8"), []
+        for names, (rows, columns) in layout:
+            found.append(_detections(values[: rows * columns].reshape(rows, columns), names))
+            values = values[rows * columns :]
+        return Record(notes, found)
 
     def planes(self, row: int) -> NDArray[np.uint8] | None:
         text, blob = self._one("SELECT notes, planes FROM {} WHERE row = ?", row)
@@ -168,6 +162,11 @@ class _Describer(pickle.Pickler):
                 [type(value), *(getattr(value, field.name) for field in dataclasses.fields(value) if field.init)],
             )
         return NotImplemented
+
+
+def _table(found: Detections) -> NDArray[np.float64]:
+    poses = [found.poses] if isinstance(found, Matches) else []
+    return np.column_stack([found.boxes, found.scores, found.class_ids, *poses])
 
 
 def _detections(table: NDArray[np.float64], names: list[str]) -> Detections:
