@@ -1,6 +1,7 @@
 """Folders of photos, a video, the report, and what a Dask cluster costs."""
 
 import contextlib
+import functools
 import itertools
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 from common import DATA, YOLO, chosen, cost, header, in_turns, measure, row
 
 import slidewin as sw
@@ -37,23 +39,22 @@ def photos(top):
     for name, model, paths in (
         ("`person`", sw.load("person"), sorted((top / "500").rglob("*.jpg"))[:222]),
         ("`face`", sw.load("face"), sorted((top / "500").rglob("*.jpg"))[:222]),
-        ("YOLO26n", sw.load(YOLO), DRONES[::5]),
+        ("YOLO26n", sw.load(YOLO), DRONES[::10]),
     ):
         for threads in (1, 2):
             sw.set_threads(threads)
-            alone, ours = in_turns(
-                lambda: bare(model, paths, threads),  # noqa: B023
-                lambda: sw.Survey(model, paths).write(top / "r.csv", top / "c.csv"),  # noqa: B023
-                least=3 if "YOLO" in name else 6,
+            jobs = (
+                functools.partial(bare, model, paths, threads),
+                functools.partial(surveyed, model, paths, top),
             )
-            size = "1.4 MP" if "YOLO" in name else "0.2 MP"
-            row(
-                name,
-                size,
-                threads,
-                *(f"{1000 * each / len(paths):.1f} ms" for each in (alone, ours)),
-                f"{ours / alone - 1:+.0%}",
-            )
+            # A difference of a tenth drowns in the noise, unless each pair is timed close together.
+            alone, ours = np.transpose([in_turns(*jobs, seconds=0, least=1) for _ in range(7)])
+            times = (f"{1000 * np.median(each) / len(paths):.1f} ms" for each in (alone, ours))
+            row(name, "1.4 MP" if "YOLO" in name else "0.2 MP", threads, *times, f"{np.median(ours / alone) - 1:+.0%}")
+
+
+def surveyed(model, paths, top):
+    sw.Survey(model, paths).write(top / "r.csv", top / "c.csv")
 
 
 def bare(model, paths, threads):

@@ -58,6 +58,7 @@ def trained(name, dataset, test, iou=0.5, **options):
 
 
 def training():
+    sw.train(car_crops().subset([0, 1, 1000]), rounds=1)  # Compiles.
     header("Data", "Training", "AP", "Testing")
     trained("6,713 face crops", face_crops(), decoded(DATA / "faces/test"), iou=0.3)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
