@@ -26,10 +26,11 @@ def write_raster(path, image, where=UTM, **options):
     return path
 
 
-def write_video(path, frames, rate=10, codec="h264", rotation=None):
+def write_video(path, frames, rate=10, codec="h264", rotation=None, title=""):
     with av.open(str(path), "w") as container:
+        container.metadata["title"] = title
         stream = container.add_stream(codec, rate, {"g": "8"} | ({"crf": "10"} if codec == "h264" else {}))
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         if rotation:
             stream.set_display_rotation(rotation)
         for frame in frames:

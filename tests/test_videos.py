@@ -49,6 +49,12 @@ def test_a_phone_held_upright(tmp_path, portrait):
     np.testing.assert_allclose(first.found.centres, sw.detect("face", frames[0]).centres, atol=4)
 
 
+def test_a_title_that_is_not_utf8(tmp_path, portrait):
+    path = write_video(tmp_path / "a.avi", moving(portrait, 2), title="Caf? Central")
+    path.write_bytes(path.read_bytes().replace(b"Caf? Central", "Café Central".encode("latin-1")))
+    assert sw.Survey("face", path).write() == {"face": 2}
+
+
 def test_a_stopped_video_goes_on(clip, monkeypatch):
     sw.Survey("face", clip).write("clean.csv")
     results = sw.Survey("face", clip).run("r.csv")

@@ -83,7 +83,7 @@ def count_frames(path: Path) -> int:
 def read_frames(path: Path, start: int | None = None) -> Iterator[Frame]:
     """Each frame in the order of showing. With a `Frame.stamp` as `start`, from the key frame before that one."""
     with _opened(path) as (container, stream):
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         if start is not None:
             container.seek(start, stream=stream)
         converter = need("av.video.reformatter").VideoReformatter()
@@ -107,8 +107,9 @@ def write_video(pictures: Iterable[tuple[float, Image.Image]], path: Path, like:
         stream, last = container.add_stream("h264", rate, {"preset": "veryfast", "crf": "21"}), -1
         for time, picture in pictures:
             if last < 0:  # Its colours are stored for pairs of pixels.
-                stream.width, stream.height = (side + side % 2 for side in picture.size)
-                stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TICK
+                codec = stream.codec_context
+                codec.width, codec.height = (side + side % 2 for side in picture.size)
+                codec.pix_fmt, codec.time_base = "yuv420p", _TICK
             frame = av.VideoFrame.from_image(picture)
             frame.time_base, frame.pts = _TICK, (last := max(round(time / _TICK), last + 1))
             container.mux(stream.encode(frame))
@@ -157,11 +158,11 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     av = need("av", extra="video")
     with reading(path, "a video") as file:
         try:
-            with av.open(file, container_options=_OPTIONS, metadata_errors="ignore") as container:
+            with av.open(file, container_options=_OPTIONS) as container:
                 stream = container.streams.best("video")
                 if stream is None or stream.codec_context is None:
                     raise SlidewinError("it has no pictures in a known format")
-                if stream.width * stream.height > limits.MAX_IMAGE_PIXELS:
+                if stream.codec_context.width * stream.codec_context.height > limits.MAX_IMAGE_PIXELS:
                     raise SlidewinError(f"its frames pass the limit of {limits.MAX_IMAGE_PIXELS:,} pixels")
                 yield container, stream
         except av.FFmpegError as error:
