@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -173,6 +174,22 @@ def test_a_function_starts_again_as_it_may_have_changed(photos):
     label = "new"
     assert sw.Survey(find, "photos").write("r.csv") == {"new": 12}
     assert threads == {threading.current_thread()}
+
+
+def test_a_stopped_run_leaves_no_work_under_way(photos, monkeypatch):
+    sw.set_threads(2)
+    begun, overlapping, read = [], threading.Barrier(2, timeout=60), finding.read_image
+
+    def slow_after_the_first(path, reading):
+        begun.append(path.name)
+        if path.stem in ("00", "01"):
+            overlapping.wait()
+        time.sleep(0.3 * (path.stem != "00"))
+        return read(path, reading)
+
+    monkeypatch.setattr(finding, "read_image", slow_after_the_first)
+    stop_after(1, "face", "photos", draw="out")
+    assert sorted(path.name for path in Path("out").rglob("*.jpg")) == sorted(begun)
 
 
 def test_pictures_of_other_settings_are_drawn_again(photos):

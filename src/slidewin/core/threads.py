@@ -6,7 +6,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -93,13 +93,12 @@ def parallel_stream(
     """`map(function, items)` on the pool, a few items ahead of the reader.
 
     The weights of the items in hand stay under 1, unless one alone is heavier. A thread with no item helps
-    with the others' `parallel_map`.
+    with the others' `parallel_map`. Closing the stream waits for the calls under way, which may be writing files.
     """
     if not (count := operator.length_hint(items)):
         first = deque(itertools.islice(items := iter(items), _count))
         count, items = len(first), itertools.chain((first.popleft() for _ in range(len(first))), items)
-    # A thread of the pool must not wait for the pool.
-    if _is_alone() or count < 2 or threading.current_thread().name.startswith(_NAME):
+    if _is_alone() or count < 2 or _is_in_pool():
         yield from map(function, items)
         return
 
@@ -120,8 +119,14 @@ def parallel_stream(
         while in_hand:
             yield in_hand.popleft()[0].result()
     finally:
-        for future, _ in in_hand:
-            future.cancel()
+        started = [future for future, _ in in_hand if not future.cancel()]
+        if not _is_in_pool():  # The garbage collector may close a stream on any thread.
+            wait(started)
+
+
+def _is_in_pool() -> bool:
+    """A thread of the pool must not wait for the pool."""
+    return threading.current_thread().name.startswith(_NAME)
 
 
 def spare_threads() -> int:
