@@ -91,6 +91,16 @@ def test_refining_finds_a_known_pose(seed):
     assert (abs(found - [*pose, 1]) < (0.05, 0.05, 0.004, 0.004, 0.001)).all()
 
 
+def test_a_shrunken_icon_is_not_taken_for_letters():
+    ring, page = Image.new("L", (104, 104), 255), Image.new("L", (400, 120), 255)
+    ImageDraw.Draw(ring).rounded_rectangle((22, 22, 82, 82), 8, outline=0, width=9)
+    ImageDraw.Draw(page).text((5, 5), "Download good books\nOn 90 ODD doors", 0, font_size=17)
+    page.paste(ring.reduce(5), (300, 60))
+    templates = sw.Templates(ring.reduce(4), scales=(0.5, 2))
+    assert len(sw.detect(templates, page, threshold=0.8)) > 1
+    np.testing.assert_allclose(sw.detect(templates, page).boxes, [[300, 60, 321, 81]], atol=1)
+
+
 def test_a_flat_template_is_refused(portrait):
     for flat in (np.full((20, 20), 7, np.uint8), Image.new("RGB", (20, 20), "red"), Image.new("RGBA", (9, 9), "red")):
         with pytest.raises(sw.SlidewinError, match="one flat colour"):

@@ -23,6 +23,7 @@ _SNAP = 0.1  # A match this near to whole pixels lies on them.
 _SNAP_DEGREES = 0.3  # An upright match is at 0 degrees, and not at 359.9.
 _PROBES = (np.mgrid[:8, :8].reshape(2, -1) + 0.5) / 8  # Points of a template, to measure overlap by.
 _BLOCKS = 4  # Along each side. Somewhere in an ordinary photo, clutter matches that much of any template.
+_PLAIN_SIDE = 32  # In pixels. Shrunk to half of that, one icon in ten scores 0.8 to 0.9 on letters.
 
 
 class Matcher:
@@ -41,7 +42,8 @@ class Matcher:
         self._bounds = np.array([np.log(_range("scales", scales, 0.01, 100)), np.radians([low, min(high, low + 360)])])
         self._templates, self._exhaustive = templates, bool(exhaustive)
         self._searches: dict[tuple[str, int], PatternSearch] = {}
-        self.threshold = max(_default_threshold(name, *template) for name, template in templates.items())
+        smallest = math.exp(self._bounds[0, 0])
+        self.threshold = max(_default_threshold(name, *template, smallest) for name, template in templates.items())
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_searches": {}}
@@ -91,13 +93,15 @@ def _check_pattern(name: str, planes: NDArray[np.uint8], mask: Mask) -> None:
         raise SlidewinError(f"cannot match {name}: {error}") from error
 
 
-def _default_threshold(name: str, pixels: NDArray[np.uint8], mask: Mask) -> float:
-    """0.8, or more for a template that is mostly a blob, an edge or a slope."""
+def _default_threshold(name: str, pixels: NDArray[np.uint8], mask: Mask, smallest: float) -> float:
+    """0.8, or more for a template that is mostly a blob, an edge or a slope, or is tiny at the smallest scale."""
     _check_pattern(name, planes := to_planes(pixels, None), mask)
     rows, columns = (np.arange(side) * _BLOCKS // side for side in mask.shape)
     blocks, values = (rows[:, None] * _BLOCKS + columns)[mask], centred(planes, mask)[:, mask]
     coarse = sum((np.bincount(blocks, band) ** 2 / np.bincount(blocks).clip(min=1)).sum() for band in values)
-    return round(min(max(math.sqrt(coarse / (values**2).sum()) + 0.1, 0.8), 0.97), 2)
+    octaves_lost = math.log2(min(_PLAIN_SIDE / math.sqrt(mask.sum()), 1) / smallest)
+    floor = 0.8 + 0.1 * min(max(octaves_lost, 0), 1)
+    return round(min(max(math.sqrt(coarse / (values**2).sum()) + 0.1, floor), 0.97), 2)
 
 
 def _unsuppressed(matches: Matches, iou: float) -> NDArray[np.bool_]:
