@@ -48,7 +48,7 @@ def photos(top):
                 functools.partial(surveyed, model, paths, top),
             )
             # A difference of a tenth drowns in the noise, unless each pair is timed close together.
-            alone, ours = np.transpose([in_turns(*jobs, seconds=0, least=1) for _ in range(7)])
+            alone, ours = np.transpose([in_turns(*jobs, seconds=0, least=1) for _ in range(15)])
             times = (f"{1000 * np.median(each) / len(paths):.1f} ms" for each in (alone, ours))
             row(name, "1.4 MP" if "YOLO" in name else "0.2 MP", threads, *times, f"{np.median(ours / alone) - 1:+.0%}")
 
