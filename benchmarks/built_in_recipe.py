@@ -1,4 +1,4 @@
-"""Trains the built-in models again: `built_in_recipe.py [face person]`. It gives the same files every time."""
+"""Trains the built-in models again: `built_in_recipe.py [face person]`. On one machine it gives the same files."""
 
 import dataclasses
 import logging
